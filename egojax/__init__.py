@@ -1,0 +1,33 @@
+"""Gaze estimation in first-person video, in JAX."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from egojax.errors import UserError
+
+if TYPE_CHECKING:
+    from egojax.inference.model import Model, load
+    from egojax.training.config import load_config
+    from egojax.training.evaluation import evaluate
+    from egojax.training.loop import train
+
+__all__ = ["Model", "UserError", "evaluate", "load", "load_config", "train"]
+
+# Imported on first use, so that `--help` and worker processes start without JAX.
+_HOMES = {
+    "Model": "inference.model",
+    "load": "inference.model",
+    "load_config": "training.config",
+    "evaluate": "training.evaluation",
+    "train": "training.loop",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'egojax' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"egojax.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,80 @@
+"""Writing files and folders so that they appear whole or not at all."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from egojax.errors import UserError, first_line
+
+
+@contextlib.contextmanager
+def staged(target: Path) -> Iterator[Path]:
+    """Yields a path beside `target` to write a file or folder at, and renames it on success."""
+    target = target.absolute()
+    draft = target.with_name(f".{target.name}.partial")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with locked(target.with_name(f".{target.name}.lock"), target, remove=True):
+        _remove(draft)  # Left by a writer that was killed.
+        try:
+            yield draft
+            draft.replace(target)
+        finally:
+            _remove(draft)
+
+
+@contextlib.contextmanager
+def locked(lock_file: Path, guarded: Path, remove: bool = False) -> Iterator[None]:
+    """Keeps out other processes. The system releases the lock if this one dies."""
+    lock = filelock.FileLock(lock_file, blocking=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise UserError(f"{guarded}: another egojax is writing here; let it finish") from None
+    try:
+        yield
+    finally:
+        if remove:
+            lock_file.unlink(missing_ok=True)
+        lock.release()
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def require_unused(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UserError(f"{folder}: already exists and is not an empty folder; choose another")
+
+
+def write_json(path: Path, value: Any, indent: int | None = 2) -> None:
+    with staged(path) as draft:
+        draft.write_text(json.dumps(value, indent=indent) + "\n", encoding="utf-8")
+
+
+def read_json(path: Path, newest_format: int) -> dict[str, Any]:
+    """Reads one of egojax's own files, all of which carry a format version."""
+    try:
+        value = json.loads(path.read_text(encoding="utf-8"))
+        version = int(value["format"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise UserError(f"{path}: damaged, or not egojax's ({first_line(error)})") from None
+    if version > newest_format:
+        raise UserError(f"{path}: has format {version}, from a later egojax; upgrade to read it")
+    return value
+
+
+def digest(value: Any) -> str:
+    """A short, stable hash of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,0 +1,68 @@
+"""Small layers with PyTorch's initialisation, on the operators of `egojax.ops`."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from egojax import ops
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Float
+
+    from egojax.ops.resampling import Volume
+
+small_normal = nn.initializers.normal(0.02)
+
+
+def fan_in_uniform(fan_in: int) -> nn.initializers.Initializer:
+    bound = 1 / math.sqrt(fan_in)
+    return lambda key, shape, dtype=jnp.float32, out_sharding=None: jax.random.uniform(
+        key, shape, dtype, -bound, bound
+    )
+
+
+class Linear(nn.Module):
+    """Computes in its input's dtype. With `readout`, returns `output @ readout` for less work."""
+
+    features: int
+
+    @nn.compact
+    def __call__(
+        self,
+        x: Float[Array, "*tokens inputs"],
+        readout: Float[Array, "features outputs"] | None = None,
+    ) -> Float[Array, "*tokens outputs"]:
+        kernel = self.param("kernel", small_normal, (x.shape[-1], self.features))
+        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        if readout is not None:
+            kernel, bias = kernel @ readout, bias @ readout
+        y = x.reshape(-1, x.shape[-1]) @ kernel.astype(x.dtype) + bias.astype(x.dtype)
+        return y.reshape(*x.shape[:-1], -1)
+
+
+class LayerNorm(nn.Module):
+    epsilon: float = 1e-6
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "*tokens channels"]) -> Float[Array, "*tokens channels"]:
+        scale = self.param("scale", nn.initializers.ones, x.shape[-1:])
+        bias = self.param("bias", nn.initializers.zeros, x.shape[-1:])
+        return ops.layer_norm(x, scale, bias, epsilon=self.epsilon)
+
+
+class Conv3d(nn.Module):
+    features: int
+    window: ops.Triple
+    stride: ops.Triple
+
+    @nn.compact
+    def __call__(self, x: Volume) -> Volume:
+        init = fan_in_uniform(math.prod(self.window) * x.shape[-1])
+        kernel = self.param("kernel", init, (*self.window, x.shape[-1], self.features))
+        bias = self.param("bias", init, (self.features,))
+        return ops.conv3d(x, kernel.astype(x.dtype), stride=self.stride) + bias.astype(x.dtype)

@@ -1,0 +1,62 @@
+"""Multi-head attention. Scores, the bias and the softmax are at least float32."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import jax
+import jax.numpy as jnp
+
+from egojax.ops.lowering import Operator
+from egojax.ops.pointwise import at_least_float32
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Float
+
+    Queries = Float[Array, "batch heads queries depth"]
+    Keys = Float[Array, "batch heads keys depth"]
+    Scores = Float[Array, "batch heads queries keys"]
+    Bias = Float[Array, "queries keys"] | None
+
+
+def _inner(rows: Queries, columns: Keys) -> Scores:
+    wide = jnp.promote_types(rows.dtype, jnp.float32)
+    return jnp.einsum("bhqd,bhkd->bhqk", rows, columns, preferred_element_type=wide)
+
+
+def _scores(query: Queries, key: Keys, bias: Bias) -> Scores:
+    scores = _inner(query, key * key.shape[-1] ** -0.5)  # There are fewer keys than scores.
+    return scores if bias is None else scores + bias
+
+
+def attention_weights(query: Queries, key: Keys, bias: Bias = None) -> Scores:
+    return jax.nn.softmax(_scores(query, key, bias))
+
+
+def _plain(query: Queries, key: Keys, value: Keys, bias: Bias) -> Queries:
+    return attention_weights(query, key, bias).astype(value.dtype) @ value
+
+
+def _cpu_forward(query: Queries, key: Keys, value: Keys, bias: Bias) -> tuple[Queries, tuple]:
+    weights = attention_weights(query, key, bias).astype(value.dtype)
+    mixed = weights @ value
+    return mixed, (query, key, value, bias, weights, mixed)
+
+
+def _cpu_backward(saved: tuple, dy: Queries) -> tuple[Queries, Keys, Keys, Bias]:
+    """The softmax's row term comes from the output, which is far smaller than the weights."""
+    query, key, value, bias, weights, mixed = saved
+    row_term = (at_least_float32(dy) * mixed).sum(-1, keepdims=True)
+    d_scores = weights * (_inner(dy, value) - row_term)
+    d_bias = None if bias is None else d_scores.sum((0, 1)).astype(bias.dtype)
+    d_scores, scale = d_scores.astype(query.dtype), key.shape[-1] ** -0.5
+    over_queries = "bhqk,bhqd->bhkd"
+    d_key = jnp.einsum(over_queries, d_scores, query) * scale
+    return d_scores @ (key * scale), d_key, jnp.einsum(over_queries, weights, dy), d_bias
+
+
+_cpu = jax.custom_vjp(_plain)
+_cpu.defvjp(_cpu_forward, _cpu_backward)
+
+attention = Operator(_plain, _cpu)
+"""`(query, key, value, bias)`: heads come before tokens; `bias` may be None."""

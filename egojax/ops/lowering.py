@@ -1,0 +1,35 @@
+"""Chooses between an operator's plain form and its CPU form."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+
+@dataclasses.dataclass(frozen=True)
+class Operator:
+    """Takes arrays by position and hashable settings by keyword.
+
+    GPUs and TPUs get `plain`. XLA's CPU backend runs several video operators up to a hundred
+    times slower than an equivalent rewrite, so it gets `cpu`.
+    """
+
+    plain: Callable[..., jax.Array]
+    cpu: Callable[..., jax.Array]
+
+    def __call__(self, *arrays: Any, **settings: Any) -> jax.Array:
+        return _dispatch(self, tuple(settings.items()), *arrays)
+
+
+# Jitted so that the blocks of a stage, which have equal shapes, are traced once.
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _dispatch(operator: Operator, settings: tuple[Any, ...], *arrays: Any) -> jax.Array:
+    return jax.lax.platform_dependent(
+        *arrays,
+        cpu=functools.partial(operator.cpu, **dict(settings)),
+        default=functools.partial(operator.plain, **dict(settings)),
+    )

@@ -1,0 +1,89 @@
+"""Operators on one token at a time.
+
+Their CPU forms keep only the input for the backward pass. Autodiff keeps several arrays of that
+size, and the CPU is short of memory bandwidth.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from egojax.ops.lowering import Operator
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Float
+
+    Rows = Float[Array, "*tokens channels"]
+    Channels = Float[Array, "channels"]
+
+
+def at_least_float32(x: Array) -> Array:
+    return x.astype(jnp.promote_types(x.dtype, jnp.float32))
+
+
+def _normal_cdf(x: Rows) -> Rows:
+    # `jax.nn.gelu` goes through `erfc`, which costs more than twice as much.
+    return 0.5 + 0.5 * lax.erf(x * math.sqrt(0.5))
+
+
+def _plain_gelu(x: Rows) -> Rows:
+    wide = at_least_float32(x)
+    return (wide * _normal_cdf(wide)).astype(x.dtype)
+
+
+def _gelu_backward(x: Rows, dy: Rows) -> tuple[Rows]:
+    # Another form of the same expression, or XLA would store the forward pass's `erf` for it.
+    wide = at_least_float32(x)
+    slope = 1 - _normal_cdf(-wide) + wide * jnp.exp(-0.5 * wide * wide) / math.sqrt(2 * math.pi)
+    return ((dy * slope).astype(x.dtype),)
+
+
+_cpu_gelu = jax.custom_vjp(_plain_gelu)
+_cpu_gelu.defvjp(lambda x: (_plain_gelu(x), x), _gelu_backward)
+
+gelu = Operator(_plain_gelu, _cpu_gelu)
+"""`(x)`: the exact GELU."""
+
+
+def _moments(x: Rows, epsilon: float) -> tuple[Array, Array]:
+    wide = at_least_float32(x)
+    mean = wide.mean(-1, keepdims=True)
+    return mean, lax.rsqrt(jnp.square(wide - mean).mean(-1, keepdims=True) + epsilon)
+
+
+def _layer_norm_forward(
+    x: Rows, scale: Channels, bias: Channels, epsilon: float
+) -> tuple[Rows, tuple[Array, ...]]:
+    mean, inverse_deviation = _moments(x, epsilon)
+    y = (x - mean) * inverse_deviation * scale + bias
+    return y.astype(x.dtype), (x, scale, mean, inverse_deviation)
+
+
+def _plain_layer_norm(x: Rows, scale: Channels, bias: Channels, epsilon: float) -> Rows:
+    return _layer_norm_forward(x, scale, bias, epsilon)[0]
+
+
+def _layer_norm_backward(
+    epsilon: float, saved: tuple[Array, ...], dy: Rows
+) -> tuple[Rows, Channels, Channels]:
+    x, scale, mean, inverse_deviation = saved
+    shape, channels = x.shape, x.shape[-1]
+    x, dy = x.reshape(-1, channels), at_least_float32(dy).reshape(-1, channels)
+    mean, inverse_deviation = mean.reshape(-1, 1), inverse_deviation.reshape(-1, 1)
+    unit = (x - mean) * inverse_deviation
+    along = dy * unit
+    row_mean = lambda rows: (rows @ (scale / channels))[:, None]  # noqa: E731
+    dx = inverse_deviation * (dy * scale - row_mean(dy) - unit * row_mean(along))
+    return dx.astype(x.dtype).reshape(shape), along.sum(0), dy.sum(0)
+
+
+_cpu_layer_norm = jax.custom_vjp(_plain_layer_norm, nondiff_argnums=(3,))
+_cpu_layer_norm.defvjp(_layer_norm_forward, _layer_norm_backward)
+
+layer_norm = Operator(_plain_layer_norm, _cpu_layer_norm)
+"""`(x, scale, bias, epsilon=)`: over the last axis, with statistics in at least float32."""

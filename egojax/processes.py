@@ -1,0 +1,63 @@
+"""Worker processes for CPU-bound preparation."""
+
+from __future__ import annotations
+
+import contextlib
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from typing import TypeVar
+
+from tqdm import tqdm
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+def usable_cores() -> int:
+    """The cores that this process may use: under Slurm, fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def become_worker(*_: object) -> None:
+    """Keeps this process off the accelerator, and ends it when its parent dies."""
+    os.environ["JAX_PLATFORMS"] = "cpu"
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    parent = multiprocessing.parent_process()
+
+    def follow() -> None:
+        assert parent is not None
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=follow, daemon=True).start()
+
+
+@contextlib.contextmanager
+def process_pool(workers: int | None = None) -> Iterator[ProcessPoolExecutor]:
+    """Spawned, since forking a process that has loaded JAX can deadlock."""
+    context = multiprocessing.get_context("spawn")
+    pool = ProcessPoolExecutor(workers or usable_cores(), context, become_worker)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def map_with_progress(
+    pool: ProcessPoolExecutor,
+    function: Callable[[Job], Result],
+    jobs: Sequence[Job],
+    label: str,
+    clips: Callable[[Job], int] = lambda job: 1,
+) -> list[Result]:
+    """Results in the order of `jobs`. The first failure is raised as soon as it happens."""
+    futures = {pool.submit(function, job): job for job in jobs}
+    with tqdm(total=sum(map(clips, jobs)), desc=label, unit="clip") as progress:
+        for future in as_completed(futures):
+            future.result()
+            progress.update(clips(futures[future]))
+    return [future.result() for future in futures]

@@ -1,0 +1,43 @@
+"""Gaze estimation: GLC's loss."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import TYPE_CHECKING
+
+import jax.numpy as jnp
+
+from egojax.tasks.heatmaps import gaze_target, heatmap_divergence
+from egojax.tasks.task import Batch, Task, Total, Variables
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Int, Key
+
+
+@dataclasses.dataclass(frozen=True)
+class GazeTask(Task):
+    """Batches hold `rgb`, `gaze` (B, T, 2) in the crop's coordinates, and `tracked` (B, T).
+
+    Attributes:
+        uniform_when_untracked: Train untracked frames towards a flat map, as the released code
+            does, instead of leaving them out.
+    """
+
+    uniform_when_untracked: bool = False
+
+    def loss(
+        self,
+        variables: Variables,
+        batch: Batch,
+        clip_keys: Key[Array, "batch"],
+        step: Int[Array, ""],
+    ) -> tuple[dict[str, Total], Variables]:
+        outputs, state = self.module.apply(
+            variables, self.normalise(batch["rgb"]), clip_keys, mutable=["batch_stats"]
+        )
+        logits, tracked = outputs["gaze_logits"], batch["tracked"]
+        cells = logits.shape[-1]
+        target = jnp.where(tracked[..., None, None], gaze_target(batch["gaze"], cells), cells**-2)
+        counted = (tracked | self.uniform_when_untracked).astype(jnp.float32)
+        divergence = heatmap_divergence(logits, target)
+        return {"gaze_kl": Total((divergence * counted).sum(), counted.sum())}, dict(state)

@@ -1,0 +1,126 @@
+"""GLC's F1, AUC and angular error, accumulated as sums over frames."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from egojax.tasks.heatmaps import CELLS, RADIUS, SIGMA, target_profile
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Float
+
+THRESHOLDS = tuple(round(0.002 * i, 3) for i in range(11))
+_POSITIVE = 0.001
+_CHUNK = 64
+# Row i is a 1 in cell i after the blur. The blur is separable, so two rows give the 2-D result.
+_BLURRED = gaussian_filter1d(np.eye(CELLS), SIGMA).astype(np.float32)
+
+
+@dataclasses.dataclass(frozen=True)
+class Geometry:
+    """Where a heatmap lies in the picture, in the map's own 0..1 coordinates.
+
+    Attributes:
+        low: The picture's top-left corner (x, y), where targets are cut.
+        high: Its bottom-right corner.
+        focal: The focal length, in widths and in heights of the map.
+    """
+
+    low: tuple[float, float] = (0.0, 0.0)
+    high: tuple[float, float] = (1.0, 1.0)
+    focal: tuple[float, float] = (0.5 / math.tan(math.radians(30)),) * 2
+
+
+def _score_frame(
+    heatmap: Float[Array, "64 64"], gaze: Float[Array, "2"], geometry: Float[Array, "3 2"]
+) -> dict[str, Array]:
+    low, high, focal = geometry
+    scaled = (heatmap - heatmap.min()) / (heatmap.max() - heatmap.min() + 1e-6)
+
+    # The target's own 19 x 19 patch, which may lie partly or wholly outside the map.
+    reach = jnp.arange(-RADIUS, RADIUS + 1)
+    cells = jnp.round(gaze * CELLS).astype(int)[:, None] + reach
+    in_picture = (cells >= low[:, None] * CELLS) & (cells < high[:, None] * CELLS)
+    across, down = target_profile(reach) * in_picture
+    positive = jnp.outer(down / down.sum(), across / across.sum()) > _POSITIVE
+    under = scaled.at[cells[1][:, None], cells[0]].get(
+        mode="fill", fill_value=0, wrap_negative_indices=False
+    )
+    thresholds = jnp.array(THRESHOLDS)[:, None, None]
+    hits = ((under > thresholds) & positive).sum((1, 2))
+
+    index = jnp.arange(CELLS)
+    moments = jnp.stack([(scaled * index).sum(), (scaled * index[:, None]).sum()])
+    mass_centre = jnp.where(scaled.sum() > 0, moments / scaled.sum(), CELLS / 2)
+    ray, true_ray = (jnp.append((p - 0.5) / focal, 1) for p in (mass_centre / CELLS, gaze))
+    angle = jnp.arctan2(jnp.linalg.norm(jnp.cross(ray, true_ray)), (ray * true_ray).sum())
+
+    across, down = jnp.asarray(_BLURRED)[mass_centre.astype(int)]
+    blurred = jnp.outer(down, across)
+    x, y = jnp.round(gaze * (CELLS - 1)).astype(int)
+    at_gaze = blurred.at[y, x].get(mode="fill", fill_value=0, wrap_negative_indices=False)
+    return {
+        "recall": hits / positive.sum(),
+        "precision": hits / jnp.maximum((scaled > thresholds).sum((1, 2)), 1),
+        "angular_error": jnp.degrees(angle),
+        "auc": (blurred <= at_gaze).mean(),
+    }
+
+
+_score_frames = jax.jit(jax.vmap(_score_frame))
+
+
+class GazeScores:
+    """Takes one scored frame at a time, and holds at most a small chunk of them."""
+
+    def __init__(self) -> None:
+        self.frames = 0
+        self._waiting: list[tuple[Any, ...]] = []
+        self._sums: dict[str, Any] = {}
+
+    def add(
+        self,
+        heatmap: Float[np.ndarray, "64 64"],
+        gaze: Float[np.ndarray, "2"],
+        geometry: Geometry = Geometry(),  # noqa: B008  It is frozen.
+    ) -> None:
+        self._waiting.append((heatmap, gaze, (geometry.low, geometry.high, geometry.focal)))
+        self.frames += 1
+        if len(self._waiting) == _CHUNK:
+            self._score_waiting()
+
+    def _score_waiting(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        if not waiting:
+            return
+        padded = waiting + waiting[-1:] * (_CHUNK - len(waiting))  # One shape, one compilation.
+        scores = _score_frames(*(np.array(part, np.float32) for part in zip(*padded, strict=True)))
+        for name, values in scores.items():
+            total = np.asarray(values, np.float64)[: len(waiting)].sum(0)
+            self._sums[name] = self._sums.get(name, 0) + total
+
+    def result(self, threshold: float | None = None) -> dict[str, float]:
+        """Means over frames, with F1 at `threshold`, or else at the best of `THRESHOLDS`."""
+        if not self.frames:
+            raise ValueError("no frame was scored")
+        self._score_waiting()
+        mean = {name: total / self.frames for name, total in self._sums.items()}
+        recall, precision = mean["recall"], mean["precision"]
+        f1 = 2 * recall * precision / np.maximum(recall + precision, 1e-12)
+        at = int(f1.argmax()) if threshold is None else THRESHOLDS.index(threshold)
+        return {
+            "f1": float(f1[at]),
+            "recall": float(recall[at]),
+            "precision": float(precision[at]),
+            "threshold": THRESHOLDS[at],
+            "auc": float(mean["auc"]),
+            "angular_error": float(mean["angular_error"]),
+            "frames": self.frames,
+        }

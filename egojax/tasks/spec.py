@@ -1,0 +1,103 @@
+"""What a saved model says about itself: enough to rebuild and feed it, with no config."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+FRAMINGS = ("centre", "whole")
+
+
+@dataclasses.dataclass(frozen=True)
+class Preprocessing:
+    """How video becomes the model's input.
+
+    Attributes:
+        frames: Frames in a window.
+        frame_stride: Distance between them, in frames of a video at `fps`.
+        fps: The training videos' rate, which turns that distance into seconds.
+        size: Side of the square input, in pixels.
+        framing: `centre` crops the centre square; `whole` squeezes the whole frame.
+        pixel_mean: Subtracted from pixels in 0..1.
+        pixel_deviation: Divides them after that.
+    """
+
+    frames: int = 8
+    frame_stride: int = 9
+    fps: float = 24.0
+    size: int = 256
+    framing: str = "centre"
+    pixel_mean: float = 0.45
+    pixel_deviation: float = 0.225
+
+    def __post_init__(self) -> None:
+        if self.framing not in FRAMINGS:
+            raise ValueError(f"framing is {self.framing!r}; use one of {FRAMINGS}")
+        for name in ("frames", "frame_stride", "fps", "size", "pixel_deviation"):
+            if not getattr(self, name) > 0:
+                raise ValueError(f"{name} is {getattr(self, name)}; it must be positive")
+
+    @property
+    def interval(self) -> float:
+        """Seconds between a window's frames."""
+        return self.frame_stride / self.fps
+
+    @property
+    def clip_shape(self) -> tuple[int, int, int, int]:
+        return self.frames, self.size, self.size, 3
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainingData:
+    """A split that shaped the weights.
+
+    Attributes:
+        annotations: A digest of the dataset's clip lists, however its frames were stored.
+        fingerprint: Of the prepared dataset. Imported weights have none.
+    """
+
+    dataset: str
+    split: str
+    annotations: str | None = None
+    fingerprint: str | None = None
+    generated: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelSpec:
+    """The frozen description that is saved with every set of weights.
+
+    Attributes:
+        architecture: A name that `build` knows.
+        settings: That architecture's fields.
+        classes: Action names, for models that predict them.
+        threshold: On the rescaled heatmap, chosen on training clips.
+        trained_on: Oldest first; a fine-tuned model keeps its parent's entries.
+        untrained: Weights that are still random, in a model that is only a starting point.
+    """
+
+    architecture: str
+    settings: Mapping[str, Any]
+    preprocessing: Preprocessing
+    classes: tuple[str, ...] = ()
+    threshold: float | None = None
+    trained_on: tuple[TrainingData, ...] = ()
+    untrained: tuple[str, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> ModelSpec:
+        # JSON has no tuples, and a module that holds a list cannot be hashed.
+        settings = {k: tuple(v) if isinstance(v, list) else v for k, v in fields["settings"].items()}
+        return cls(
+            architecture=fields["architecture"],
+            settings=settings,
+            preprocessing=Preprocessing(**fields["preprocessing"]),
+            classes=tuple(fields["classes"]),
+            threshold=fields["threshold"],
+            trained_on=tuple(TrainingData(**entry) for entry in fields["trained_on"]),
+            untrained=tuple(fields["untrained"]),
+        )
