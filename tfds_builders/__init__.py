@@ -1,0 +1,1 @@
+"""TFDS builders: one for each dataset, on one base. They need neither TensorFlow nor Beam."""

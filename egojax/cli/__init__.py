@@ -1,0 +1,86 @@
+"""The `egojax` command. Each module has `add_arguments` and `run`, and imports JAX only in `run`."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import importlib.metadata
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from egojax.errors import UserError, first_line
+
+_COMMANDS = {
+    "demo": "demo",
+    "synth": "synth",
+    "prepare": "prepare",
+    "train": "train",
+    "eval": "evaluate",
+    "predict": "predict",
+    "import": "import_weights",
+    "gaze": "gaze",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}; see `{self.prog} --help`\n")
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    parser = _Parser(prog="egojax", description="Gaze estimation in first-person video.")
+    parser.add_argument("--version", action="version", version=importlib.metadata.version("egojax"))
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, module_name in _COMMANDS.items():
+        module = importlib.import_module(f"egojax.cli.{module_name}")
+        about = module.__doc__ or ""
+        command = commands.add_parser(
+            name, help=about.splitlines()[0], description=about, allow_abbrev=False
+        )
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    args, rest = parser.parse_known_args(arguments)
+    while rest:
+        word = rest.pop(0)
+        name, equals, value = word.removeprefix("--config.").partition("=")
+        if "overrides" not in args or not word.startswith("--config."):
+            parser.error(f"unrecognised argument {word}")
+        if not equals:
+            parser.error(f"{word} needs a value, as in {word}=VALUE")
+        args.overrides[name] = value
+    return args
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    args = parse(sys.argv[1:] if arguments is None else arguments)
+    _set_up_process()
+    try:
+        return args.run(args) or 0
+    except UserError as error:
+        report(error)
+    except BrokenPipeError:  # The reader, such as `head`, has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        report(f"{error.filename or 'a file'}: {first_line(error)}")
+    except KeyboardInterrupt:
+        report("interrupted; the same command continues from what was saved")
+        return 130
+    return 1
+
+
+def report(problem: object) -> None:
+    print(f"egojax: {' '.join(str(problem).splitlines())}", file=sys.stderr)
+
+
+def _set_up_process() -> None:
+    # A second start then compiles nothing.
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "egojax"
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    log = logging.getLogger("egojax")
+    log.handlers, log.propagate = [logging.StreamHandler()], False
+    log.setLevel(logging.INFO)

@@ -1,0 +1,1 @@
+"""Video decoding, gaze readers, sampling, augmentation and the Grain pipeline."""

@@ -1,0 +1,1 @@
+"""`load`, and the windows that prediction and evaluation share."""

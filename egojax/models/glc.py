@@ -112,12 +112,17 @@ class Encoder(nn.Module):
 
     def _branch_scales(self, clip_keys: Key[Array, "batch"] | None) -> list[Array | None]:
         """Drop-path, drawn from each clip's own key so that its device does not matter."""
-        rates = np.append(np.linspace(0, self.drop_path, sum(self.depths)), self.correlation_drop_path)
+        rates = np.append(
+            np.linspace(0, self.drop_path, sum(self.depths)), self.correlation_drop_path
+        )
         if clip_keys is None:
             return [None] * len(rates)
-        draws = jax.vmap(lambda key: jax.random.uniform(key, (len(rates), 2)), out_axes=2)(clip_keys)
+        draws = jax.vmap(lambda key: jax.random.uniform(key, (len(rates), 2)), out_axes=2)(
+            clip_keys
+        )
         return [
-            (draws[i] >= rate) / (1 - rate) if rate else None for i, rate in enumerate(rates.tolist())
+            (draws[i] >= rate) / (1 - rate) if rate else None
+            for i, rate in enumerate(rates.tolist())
         ]
 
 

@@ -52,7 +52,9 @@ class Projection(nn.Module):
     upsample: bool = False
 
     @nn.compact
-    def __call__(self, x: Tokens) -> tuple[Float[Array, "batch heads tokens depth"], tuple[int, ...]]:
+    def __call__(
+        self, x: Tokens
+    ) -> tuple[Float[Array, "batch heads tokens depth"], tuple[int, ...]]:
         batch, _, channels = x.values.shape
         stride, depth = self.stride, channels // self.heads
         if stride and not self.upsample and max(stride) > 3:

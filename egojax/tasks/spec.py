@@ -91,7 +91,9 @@ class ModelSpec:
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> ModelSpec:
         # JSON has no tuples, and a module that holds a list cannot be hashed.
-        settings = {k: tuple(v) if isinstance(v, list) else v for k, v in fields["settings"].items()}
+        settings = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in fields["settings"].items()
+        }
         return cls(
             architecture=fields["architecture"],
             settings=settings,

@@ -1,0 +1,1 @@
+"""Overlay video, and the files that `predict` writes."""

@@ -1,0 +1,1 @@
+"""Orbax checkpoints and exports, and the import of PyTorch files."""

@@ -1,0 +1,1 @@
+"""Generated head-camera scenes, written as EGTEA is."""

@@ -1,0 +1,26 @@
+"""Train a model on a prepared dataset.
+
+The same command resumes from the last checkpoint.
+"""
+
+import argparse
+from pathlib import Path
+
+from egojax.cli.options import add_config, add_data_dir
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config(parser)
+    add_data_dir(parser)
+    parser.add_argument(
+        "--workdir", metavar="RUN", type=Path, required=True, help="the run's folder"
+    )
+    parser.add_argument("--init", metavar="MODEL", type=Path, help="a model to start from")
+
+
+def run(args: argparse.Namespace) -> None:
+    from egojax import load_config, train
+
+    config = load_config(args.config, args.overrides)
+    train(config, data_dir=args.data_dir, workdir=args.workdir, init=args.init)
+    print(f"{args.workdir}: trained")

@@ -1,0 +1,187 @@
+"""Decoding video: upright frames with their own times, and an error for a damaged file."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import itertools
+import os
+import struct
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+from egojax.errors import UserError, first_line
+
+if TYPE_CHECKING:
+    from jaxtyping import UInt8
+
+    Image = UInt8[np.ndarray, "height width 3"]
+
+MOST_PIXELS = 8192 * 8192
+# These store their duration. Others estimate it, too roughly to tell that the file was cut.
+_STATES_DURATION = ("matroska,webm", "flv")
+
+
+class Frame(NamedTuple):
+    """`time` is in seconds from the first frame. Calling `rgb` does the costly conversion."""
+
+    time: float
+    rgb: Callable[..., Image]
+
+
+@dataclasses.dataclass(frozen=True)
+class FrameSize:
+    """In pixels, upright. `pixel_aspect` is a pixel's width over its height."""
+
+    width: int
+    height: int
+    pixel_aspect: float = 1.0
+
+
+class Video:
+    """A video file. Each iteration decodes it from the start, in constant memory.
+
+    Attributes:
+        size: Of the first frame. Later frames of another size are scaled to it.
+        fps: The nominal rate. Frames carry their true times.
+        frame_count: As the header states it, or None.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], threads: int = 0) -> None:
+        self.path, self._threads = Path(path), threads
+        with self._open() as container:
+            stream = self._stream(container)
+            entries = stream.index_entries
+            if len(entries) and entries[-1].pos + entries[-1].size > container.size:
+                raise self._damaged("its index points past its end")
+            self.fps = float(stream.guessed_rate or stream.average_rate or 25)
+            self.frame_count = stream.frames or None
+            aspect = float(stream.sample_aspect_ratio or 1)
+            first = next(self._decode(container), None)
+        if first is None:
+            raise self._damaged("it has no frames")
+        self._transpose, self._flip_x, self._flip_y = _orientation(first)
+        self.size = FrameSize(first.width, first.height, aspect)
+        if self._transpose:
+            self.size = FrameSize(first.height, first.width, 1 / aspect)
+
+    def __iter__(self) -> Iterator[Frame]:
+        reformatter = VideoReformatter()
+        origin, previous = None, -1 / self.fps
+        with self._open() as container:
+            for frame in self._decode(container):
+                time = expected = previous + 1 / self.fps
+                if frame.time is not None:
+                    if origin is None or frame.time - origin < previous - 1:  # The clock restarted.
+                        origin = frame.time - expected
+                    time = max(frame.time - origin, previous + 1e-4)
+                previous = time
+                yield Frame(time, functools.partial(self._to_rgb, reformatter, frame))
+
+    def _to_rgb(
+        self, reformatter: VideoReformatter, frame: av.VideoFrame, size: FrameSize | None = None
+    ) -> Image:
+        size = size or self.size
+        width, height = (size.height, size.width) if self._transpose else (size.width, size.height)
+        try:
+            image = reformatter.reformat(frame, width, height, "rgb24", threads=1).to_ndarray()
+        except av.FFmpegError as error:
+            raise UserError(
+                f"{self.path}: its colours cannot be converted to RGB ({first_line(error)})"
+            ) from None
+        image = image.swapaxes(0, 1) if self._transpose else image
+        return np.ascontiguousarray(
+            image[:: -1 if self._flip_y else 1, :: -1 if self._flip_x else 1]
+        )
+
+    def _open(self) -> av.container.InputContainer:
+        if not self.path.is_file():
+            cause = "is a folder; name the videos in it" if self.path.is_dir() else "no such file"
+            raise UserError(f"{self.path}: {cause}")
+        if not self.path.stat().st_size:
+            raise UserError(f"{self.path}: the file is empty; copy or download it again")
+        try:
+            # An absolute path is never read as a URL, and a playlist may name only local files.
+            options = {"protocol_whitelist": "file"}
+            return av.open(str(self.path.absolute()), options=options, metadata_errors="ignore")
+        except (av.FFmpegError, OSError) as error:
+            raise UserError(
+                f"{self.path}: not a video, or cut short ({first_line(error)}); check that it plays"
+            ) from None
+
+    def _stream(self, container: av.container.InputContainer) -> av.VideoStream:
+        stream = container.streams.best("video")
+        # FFmpeg renders any .txt file as a terminal recording.
+        if not isinstance(stream, av.VideoStream) or container.format.name == "tty":
+            raise UserError(f"{self.path}: has no video stream")
+        if stream.codec_context is None:
+            raise UserError(f"{self.path}: there is no decoder for its video; convert it to H.264")
+        if stream.codec_context.width * stream.codec_context.height > MOST_PIXELS:
+            raise UserError(f"{self.path}: frames are over the limit of 8192 x 8192; scale it down")
+        return stream
+
+    def _decode(self, container: av.container.InputContainer) -> Iterator[av.VideoFrame]:
+        stream = self._stream(container)
+        stream.thread_type, stream.thread_count = "AUTO", self._threads
+        end, count = 0.0, 0
+        try:
+            for packet in container.demux():
+                if packet.dts is not None or packet.pts is not None:
+                    ticks = max(packet.pts or 0, packet.dts or 0) + (packet.duration or 0)
+                    end = max(end, float(ticks * packet.time_base))
+                if packet.stream.index != stream.index:
+                    continue
+                frames = stream.decode(packet)
+                if packet.is_corrupt or any(frame.is_corrupt for frame in frames):
+                    raise self._damaged(f"bad data after frame {count}")
+                count += len(frames)
+                yield from frames
+        except av.FFmpegError as error:
+            raise self._damaged(f"{first_line(error)} after frame {count}") from None
+        stated = 0.0
+        if container.format.name in _STATES_DURATION:
+            stated = (container.duration or 0) / av.time_base
+        elif container.format.name == "avi" and stream.time_base:
+            stated = float(stream.frames * stream.time_base)
+        if end < stated - max(0.25, 2 / self.fps):
+            raise self._damaged(f"it ends after {end:.1f} s of {stated:.1f} s")
+
+    def _damaged(self, cause: str) -> UserError:
+        return UserError(f"{self.path}: cut short or damaged ({cause}); copy or download it again")
+
+
+def _orientation(frame: av.VideoFrame) -> tuple[bool, bool, bool]:
+    """Whether to transpose, then mirror left to right, then mirror top to bottom."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return False, False, False
+    # A stored pixel (p, q) is shown at (a p + c q, b p + d q).
+    a, b, _, c, d = struct.unpack_from("=5i", bytes(matrix))
+    return (True, c < 0, b < 0) if abs(b) > abs(a) else (False, a < 0, d < 0)
+
+
+def frames_from_arrays(images: Iterable[Image], fps: float) -> tuple[FrameSize, Iterator[Frame]]:
+    """Gives arrays the interface of a `Video`."""
+    if not 0 < fps < float("inf"):
+        raise UserError(f"fps is {fps}; it must be a positive number")
+    # Copied, because capture loops reuse one buffer.
+    copies = (np.array(image) for image in images)
+    first = next(copies, None)
+    if first is None:
+        raise UserError("there are no frames to predict on")
+
+    def frame(number: int, image: Image) -> Frame:
+        if image.dtype != np.uint8 or image.shape != (*first.shape[:2], 3) or not image.size:
+            raise UserError(
+                f"frame {number} is {image.dtype} {image.shape}; "
+                "every frame must be uint8 RGB of one (height, width, 3)"
+            )
+        return Frame(number / fps, lambda: image)
+
+    frames = itertools.chain([frame(0, first)], itertools.starmap(frame, enumerate(copies, 1)))
+    return FrameSize(first.shape[1], first.shape[0]), frames

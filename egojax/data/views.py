@@ -1,0 +1,131 @@
+"""From a frame to the model's square input, and gaze with it.
+
+Training, evaluation and prediction all go through `View.render`.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
+
+    from egojax.data.video import FrameSize, Image
+    from egojax.tasks.spec import Preprocessing
+
+    Points = Float[np.ndarray, "*points 2"]
+
+Pair = tuple[int, int]
+
+
+@dataclasses.dataclass(frozen=True)
+class View:
+    """Resize the frame to `resized`, cut `size` pixels from `offset`, then flip. Pairs are (x, y)."""
+
+    resized: Pair
+    offset: Pair
+    size: Pair
+    flip: bool = False
+
+    def render(self, image: Image) -> Image:
+        """Bilinear, with no antialiasing, as the released weights expect."""
+        height, width, _ = image.shape
+        (top, bottom, down), (left, right, across), used = _sampling(self, width, height)
+        lines = image.reshape(height, -1)[:, used]
+        rows = _blend(lines[top], lines[bottom], down)
+        pixels = _blend(rows.take(left, 1, mode="clip"), rows.take(right, 1, mode="clip"), across)
+        pixels += 0.5
+        return pixels.astype(np.uint8).reshape(self.size[1], self.size[0], 3)
+
+    def from_frame(self, points: Points) -> Points:
+        """Fractions of the frame to fractions of the view."""
+        return self._flipped((points * self.resized - self.offset) / self.size)
+
+    def to_frame(self, points: Points) -> Points:
+        return (self._flipped(points) * self.size + self.offset) / self.resized
+
+    def _flipped(self, points: Points) -> Points:
+        return points * (-1, 1) + (1, 0) if self.flip else points
+
+
+def _blend(near: np.ndarray, far: np.ndarray, share: np.ndarray) -> np.ndarray:
+    near = near.astype(np.float32, copy=False)
+    mixed = far.astype(np.float32, copy=False)
+    mixed -= near
+    mixed *= share
+    mixed += near
+    return mixed
+
+
+@functools.lru_cache(maxsize=64)
+def _sampling(view: View, width: int, height: int) -> tuple[tuple, tuple, slice]:
+    """The two source rows and the two source bytes for each output, which a clip's frames share."""
+
+    def neighbours(axis: int, source: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        centres = view.offset[axis] + np.arange(view.size[axis]) + 0.5
+        position = np.clip(centres * source / view.resized[axis] - 0.5, 0, source - 1)
+        near = position.astype(np.intp)
+        return near, np.minimum(near + 1, source - 1), (position - near).astype(np.float32)
+
+    top, bottom, down = neighbours(1, height)
+    left, right, across = (part[:: -1 if view.flip else 1] for part in neighbours(0, width))
+    used = slice(3 * left.min(), 3 * right.max() + 3)
+    left, right = (
+        (3 * part[:, None] + np.arange(3)).ravel() - used.start for part in (left, right)
+    )
+    return (top, bottom, down[:, None]), (left, right, across.repeat(3)), used
+
+
+def scaled_size(frame: FrameSize, short_side: int) -> Pair:
+    """With square pixels, and the long side rounded down."""
+    width, height = frame.width * frame.pixel_aspect, frame.height
+    if width < height:
+        return short_side, int(height * short_side / width)
+    return int(width * short_side / height), short_side
+
+
+def _resized(frame: FrameSize, framing: str, side: int) -> Pair:
+    return scaled_size(frame, side) if framing == "centre" else (side, side)
+
+
+def fixed_view(frame: FrameSize, preprocessing: Preprocessing) -> View:
+    """For evaluation and prediction: the centre square, or the whole frame."""
+    side = preprocessing.size
+    width, height = _resized(frame, preprocessing.framing, side)
+    return View((width, height), ((width - side + 1) // 2, (height - side + 1) // 2), (side, side))
+
+
+def random_view(
+    frame: FrameSize,
+    preprocessing: Preprocessing,
+    gaze: Points,
+    rng: np.random.Generator,
+    most_zoom: float,
+    flip: bool,
+) -> View:
+    """For training: a random scale, a crop that holds the tracked `gaze`, and a random flip."""
+    side = preprocessing.size
+    resized = _resized(frame, preprocessing.framing, round(side * rng.uniform(1, most_zoom)))
+    x, y = (
+        _offset_holding(np.clip(gaze[:, axis], 0, 1) * resized[axis], resized[axis], side, rng)
+        for axis in (0, 1)
+    )
+    return View(resized, (x, y), (side, side), flip and rng.random() < 0.5)
+
+
+def _offset_holding(
+    points: Float[np.ndarray, "points"], extent: int, side: int, rng: np.random.Generator
+) -> int:
+    """Uniform among the crops that hold the points; the lowest and highest go in turn if none does."""
+    points, drop_lowest = np.sort(points), True
+    while len(points):
+        least = max(0, int(np.ceil(points[-1] - side)))
+        most = min(extent - side, int(points[0]))
+        if least <= most:
+            return int(rng.integers(least, most + 1))
+        points, drop_lowest = points[1:] if drop_lowest else points[:-1], not drop_lowest
+    return int(rng.integers(extent - side + 1))

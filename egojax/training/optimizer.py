@@ -1,0 +1,59 @@
+"""GLC's optimizer: AdamW with clipping, on a warmed-up cosine schedule."""
+
+from __future__ import annotations
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import optax
+
+
+@dataclasses.dataclass(frozen=True)
+class Optimizer:
+    """
+    Attributes:
+        least_learning_rate: Where the warm-up starts and the cosine ends.
+        warmup_share: Of all steps.
+        weight_decay: Not applied to one-dimensional parameters.
+    """
+
+    learning_rate: float = 1e-4
+    least_learning_rate: float = 1e-6
+    warmup_share: float = 0.2
+    weight_decay: float = 0.05
+    clip_norm: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.least_learning_rate <= self.learning_rate:
+            raise ValueError(
+                "learning_rate must be at least least_learning_rate, and that at least 0"
+            )
+        if not 0 <= self.warmup_share < 1:
+            raise ValueError(f"warmup_share is {self.warmup_share}; give at least 0 and below 1")
+        if not (self.clip_norm > 0 and self.weight_decay >= 0):
+            raise ValueError("clip_norm must be positive, and weight_decay at least 0")
+
+    def schedule(self, steps: int) -> optax.Schedule:
+        warmup, least, peak = (
+            self.warmup_share * steps,
+            self.least_learning_rate,
+            self.learning_rate,
+        )
+
+        def rate(step: jax.typing.ArrayLike) -> jax.Array:
+            rising = step / max(warmup, 1e-9)
+            falling = 0.5 + 0.5 * jnp.cos(jnp.pi * (step - warmup) / (steps - warmup))
+            return least + (peak - least) * jnp.where(step < warmup, rising, falling)  # type: ignore[operator]
+
+        return rate
+
+    def transformation(self, steps: int) -> optax.GradientTransformation:
+        return optax.chain(
+            optax.clip_by_global_norm(self.clip_norm),
+            optax.adamw(
+                self.schedule(steps),
+                weight_decay=self.weight_decay,
+                mask=lambda params: jax.tree.map(lambda param: param.ndim > 1, params),
+            ),
+        )

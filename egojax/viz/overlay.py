@@ -1,0 +1,83 @@
+"""Drawing predicted gaze on its video."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import PIL.Image
+import PIL.ImageDraw
+
+from egojax.data.video import FrameSize, Video
+from egojax.data.video_writer import write_video
+from egojax.inference.prediction import Gaze
+from egojax.tasks.heatmaps import CELLS
+
+if TYPE_CHECKING:
+    from egojax.data.video import Image
+
+LONGEST_SIDE = 1920
+# From a clear red, through orange, to a mostly opaque yellow.
+_STOPS = np.array([[255, 0, 60, 0], [255, 60, 0, 110], [255, 160, 0, 140], [255, 250, 90, 160]])
+_COLOURS = np.stack(
+    [np.interp(np.arange(256), [0, 70, 170, 255], channel) for channel in _STOPS.T], 1
+).astype(np.uint8)
+
+
+def overlay_size(source: FrameSize) -> FrameSize:
+    """Square pixels, and the even sides that H.264 needs."""
+    sides = np.array([source.width * source.pixel_aspect, source.height])
+    sides *= min(1, LONGEST_SIDE / sides.max())
+    return FrameSize(*(max(2, round(side / 2) * 2) for side in sides))
+
+
+def draw_gaze(image: Image, gaze: Gaze, source: FrameSize, region: tuple[float, ...]) -> Image:
+    """The heatmap, a ring at the point, and an outline if the model saw only part of the frame."""
+    canvas = PIL.Image.fromarray(image)
+    scale = np.divide(canvas.size, (source.width, source.height))
+    corner, far_corner = np.reshape(region, (2, 2)) * scale
+    _paste_heatmap(canvas, gaze.heatmap, corner, (far_corner - corner) / CELLS)
+    pen, line = PIL.ImageDraw.Draw(canvas), max(1, min(canvas.size) // 300)
+    if not np.allclose(far_corner - corner, canvas.size, atol=1):
+        pen.rectangle([*corner, *np.maximum(far_corner - 1, corner)], outline="white", width=line)
+    centre, radius = tuple(scale * (gaze.x, gaze.y)), max(4, min(canvas.size) // 50)
+    pen.circle(centre, radius + line, outline="black", width=3 * line + 1)
+    pen.circle(centre, radius, outline="white", width=line + 1)
+    return np.asarray(canvas)
+
+
+def _paste_heatmap(
+    canvas: PIL.Image.Image, heatmap: np.ndarray, corner: np.ndarray, cell: np.ndarray
+) -> None:
+    levels = (heatmap * (255 / heatmap.max())).astype(np.uint8)
+    # Only the part that shows is scaled up. Cell i is centred on position i.
+    rows, columns = np.nonzero(levels > 2)
+    first = np.maximum([columns.min() - 1, rows.min() - 1], 0)
+    last = np.minimum([columns.max() + 1, rows.max() + 1], CELLS - 1)
+    start, end = (np.round(corner + cell * at).astype(int) for at in (first, last))
+    heat = PIL.Image.fromarray(levels).resize(
+        tuple(np.maximum(end - start, 1).tolist()),
+        PIL.Image.Resampling.BILINEAR,
+        box=(*(first + 0.5), *(last + 0.5)),
+    )
+    heat.putpalette(_COLOURS.tobytes(), "RGBA")
+    heat = heat.convert("RGBA")
+    canvas.paste(heat, tuple(start.tolist()), heat)
+
+
+@contextlib.contextmanager
+def write_overlay(
+    path: Path, video: Video, region: tuple[float, ...]
+) -> Iterator[Callable[[Gaze], None]]:
+    """Yields a function to call with each frame's gaze in turn.
+
+    The video is decoded again here: holding frames until their gaze is known would take gigabytes.
+    """
+    size, frames = overlay_size(video.size), iter(video)
+    with write_video(path, size, video.fps) as write:
+        yield lambda gaze: write(
+            draw_gaze(next(frames).rgb(size), gaze, video.size, region), gaze.time
+        )

@@ -1,0 +1,160 @@
+"""The folder that `egojax predict` writes for each video. It appears whole or not at all."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import hashlib
+import os
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from egojax.data.video import Video
+from egojax.errors import UserError
+from egojax.files import read_json, require_unused, staged, write_json
+from egojax.inference.model import Model
+from egojax.inference.prediction import Gaze, GazeStream
+from egojax.viz.overlay import write_overlay
+
+FORMAT = 1
+RECEIPT_FILE = "prediction.json"
+_FILES = {
+    "gaze": ["gaze.csv"],
+    "overlay": ["overlay.mp4"],
+    "heatmaps": ["heatmaps.npy"],
+    "features": ["features.npy", "feature_times.npy"],
+}
+
+
+def folder_names(videos: Sequence[Path]) -> dict[Path, str]:
+    """Each file's stem. Where those clash, as eye trackers' do, the parent folders come first."""
+    paths = {Path(os.path.abspath(video)): video for video in videos}  # noqa: PTH100  Keeps links.
+    by_stem = collections.defaultdict(list)
+    for path in paths:
+        by_stem[path.stem.casefold()].append(path)
+    names = {}
+    for group in by_stem.values():
+        common = os.path.commonpath([path.parent for path in group])
+        with_suffix = len({path.parent for path in group}) < len(group)
+        for path in group:
+            stem = path.name if with_suffix or not path.stem.strip(".") else path.stem
+            names[path] = "_".join([*path.parent.relative_to(common).parts, stem])
+    return {video: names[path] for path, video in paths.items()}
+
+
+def write_prediction(
+    model: Model,
+    video_path: Path,
+    folder: Path,
+    extras: set[str],
+    overwrite: bool = False,
+    **options: Any,
+) -> bool:
+    """Writes `gaze.csv` and the `extras` of `_FILES`. Returns False if they were there already."""
+    stream, video = model.stream(video_path, **options), Video(video_path)
+    identity = {
+        "video": _video_digest(video_path),
+        "model": model.fingerprint,
+        "stride": stream.stride,
+        "framing": stream.framing,
+    }
+    wanted = {"gaze"} | extras
+    if (folder / RECEIPT_FILE).is_file():
+        receipt = read_json(folder / RECEIPT_FILE, FORMAT)
+        present = {kind for kind, names in _FILES.items() if (folder / names[0]).is_file()}
+        changed = [key for key, value in identity.items() if receipt.get(key) != value]
+        if changed and not overwrite:
+            raise UserError(
+                f"{folder}: holds results for another {' and '.join(changed)}; "
+                "choose another --out, or pass --overwrite"
+            )
+        if not overwrite:
+            if wanted <= present:
+                return False
+            wanted |= present
+    else:
+        require_unused(folder)
+
+    with staged(folder) as draft:
+        draft.mkdir()
+        frames = _write_files(stream, video, draft, wanted)
+        size = {"width": video.size.width, "height": video.size.height, "frames": frames}
+        receipt = {"format": FORMAT, "name": video_path.name, **size, "region": stream.region}
+        write_json(draft / RECEIPT_FILE, receipt | identity)
+        _retire(folder, draft)
+    return True
+
+
+def _retire(folder: Path, draft: Path) -> None:
+    """Removes earlier results, and carries over anything that the user put beside them."""
+    ours = {RECEIPT_FILE, *(name for names in _FILES.values() for name in names)}
+    if folder.exists():
+        shutil.copytree(
+            folder,
+            draft,
+            symlinks=True,
+            ignore=lambda parent, _: ours if Path(parent) == folder else (),
+            dirs_exist_ok=True,
+        )
+        shutil.rmtree(folder)
+
+
+def _video_digest(path: Path) -> str:
+    """Of its size and its two ends: quick on a long video, and the same after a move."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        head = file.read(2**20)
+        file.seek(max(size - 2**20, 0))
+        return hashlib.sha256(b"%d" % size + head + file.read()).hexdigest()[:16]
+
+
+def _write_files(stream: GazeStream, video: Video, folder: Path, wanted: set[str]) -> int:
+    with contextlib.ExitStack() as stack:
+        table = stack.enter_context((folder / "gaze.csv").open("w", encoding="utf-8", newline=""))
+        table.write("frame,time,x,y,confidence\n")
+        writers: list[Callable[[Gaze], Any]] = [
+            lambda g: table.write(
+                f"{g.frame},{g.time:.6f},{g.x:.2f},{g.y:.2f},{g.confidence:.4f}\n"
+            )
+        ]
+        if "overlay" in wanted:
+            overlay = write_overlay(folder / "overlay.mp4", video, stream.region)
+            writers.append(stack.enter_context(overlay))
+        if "heatmaps" in wanted:
+            add_maps = stack.enter_context(_growing_array(folder / "heatmaps.npy"))
+            writers.append(lambda gaze: add_maps(gaze.heatmap[None].astype(np.float16)))
+        if "features" in wanted:
+            add_times = stack.enter_context(_growing_array(folder / "feature_times.npy"))
+            add_features = stack.enter_context(_growing_array(folder / "features.npy"))
+            stream.on_features = lambda times, values: (add_times(times), add_features(values))
+        for gaze in tqdm(stream, desc=video.path.name, total=video.frame_count, unit="frame"):
+            for write in writers:
+                write(gaze)
+    return gaze.frame + 1
+
+
+@contextlib.contextmanager
+def _growing_array(path: Path) -> Iterator[Callable[[np.ndarray], None]]:
+    """Appends rows to an `.npy` file. NumPy pads its header so that the length can grow."""
+    length = 0
+
+    def append(rows: np.ndarray) -> None:
+        nonlocal length
+        length += len(rows)
+        header = {
+            "descr": rows.dtype.str,
+            "fortran_order": False,
+            "shape": (length, *rows.shape[1:]),
+        }
+        file.seek(0)
+        np.lib.format.write_array_header_1_0(file, header)
+        file.seek(0, os.SEEK_END)
+        file.write(rows.tobytes())
+
+    with path.open("wb") as file:
+        yield append
