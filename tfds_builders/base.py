@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -69,7 +70,8 @@ class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
                 for leftover in self.folder.parent.glob("incomplete.*"):
                     shutil.rmtree(leftover)
                 config = tfds.download.DownloadConfig(try_download_gcs=False)
-                self.download_and_prepare(download_dir=self._staging, download_config=config)
+                with contextlib.redirect_stdout(None):  # TFDS announces a download of unknown size.
+                    self.download_and_prepare(download_dir=self._staging, download_config=config)
             shutil.rmtree(self._staging)
         index = Index.read(self.folder)
         if index.sources != sources:
@@ -150,7 +152,7 @@ class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
         needed, free = 1.1 * estimate, shutil.disk_usage(self._staging).free
         if needed > free:
             raise UserError(
-                f"{self.folder}: needs about {needed / 1e9:.1f} GB but {free / 1e9:.1f} GB are free; "
+                f"{self.folder}: needs about {needed / 1e9:.1f} GB and has {free / 1e9:.1f} GB; "
                 "free some space, choose another --data-dir, or pass --short-side 320"
             )
 

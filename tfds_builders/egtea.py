@@ -13,7 +13,7 @@ from .sources import SourceClip, Sources
 
 
 class Egtea(ClipBuilder):
-    """EGTEA Gaze+ (Yin Li, Miao Liu and James M. Rehg, ECCV 2018): cooking, with gaze and actions."""
+    """EGTEA Gaze+ (Yin Li, Miao Liu and James M. Rehg, ECCV 2018): head-camera cooking."""
 
     read_gaze = staticmethod(read_begaze)
 

@@ -1,4 +1,4 @@
-"""The `egojax` command. Each module has `add_arguments` and `run`, and imports JAX only in `run`."""
+"""The `egojax` command. Each module has `add_arguments`, and a `run` that does its imports."""
 
 from __future__ import annotations
 

@@ -99,6 +99,8 @@ def _parse(time: str, frame: str, x: str, y: str, event: str) -> _Sample:
         raise ValueError(f"the event {event[:30]!r} is not Fixation, Saccade, Blink or -")
     if "e" in time.lower():
         raise ValueError(f"the time {time[:30]!r} has been rounded, as spreadsheets do")
+    if "nan" in (x.lower(), y.lower()):  # Version 3.4 writes it when it has lost both eyes.
+        x = y = "0"
     return _Sample(_number(time), _frame(frame), _number(x), _number(y), _EVENTS[event.lower()])
 
 

@@ -29,6 +29,10 @@ class Augmenter:
     most_zoom: float
     flip: bool
 
+    def __post_init__(self) -> None:
+        if not 1 <= self.most_zoom <= 16:
+            raise ValueError(f"most_zoom is {self.most_zoom}; give 1 to 16")
+
     def __call__(self, clip: Clip, rng: np.random.Generator) -> Example:
         stride = self.preprocessing.interval * self.dataset.index.fps
         offsets = np.round(np.arange(self.preprocessing.frames) * stride).astype(int)

@@ -24,7 +24,7 @@ Pair = tuple[int, int]
 
 @dataclasses.dataclass(frozen=True)
 class View:
-    """Resize the frame to `resized`, cut `size` pixels from `offset`, then flip. Pairs are (x, y)."""
+    """Resize to `resized`, cut `size` pixels from `offset`, then flip. Pairs are (x, y)."""
 
     resized: Pair
     offset: Pair
@@ -120,7 +120,7 @@ def random_view(
 def _offset_holding(
     points: Float[np.ndarray, "points"], extent: int, side: int, rng: np.random.Generator
 ) -> int:
-    """Uniform among the crops that hold the points; the lowest and highest go in turn if none does."""
+    """Uniform among the crops that hold the points, less the outermost ones if need be."""
     points, drop_lowest = np.sort(points), True
     while len(points):
         least = max(0, int(np.ceil(points[-1] - side)))

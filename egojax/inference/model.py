@@ -62,7 +62,7 @@ class Model:
         rgb: UInt8[Array | np.ndarray, "batch time height width 3"],
         flow: Float[Array | np.ndarray, "batch time height width 2"] | None = None,
     ) -> dict[str, Array]:
-        """`gaze_logits` and `features` for cropped clips. A model that needs no `flow` ignores it."""
+        """`gaze_logits` and `features` for cropped clips. GLC ignores `flow`."""
         shape = self.config.preprocessing.clip_shape
         if np.shape(rgb)[1:] != shape or getattr(rgb, "dtype", None) != np.uint8:
             raise UserError(

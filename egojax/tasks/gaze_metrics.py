@@ -89,7 +89,7 @@ class GazeScores:
         self,
         heatmap: Float[np.ndarray, "64 64"],
         gaze: Float[np.ndarray, "2"],
-        geometry: Geometry = Geometry(),  # noqa: B008  It is frozen.
+        geometry: Geometry = Geometry(),
     ) -> None:
         self._waiting.append((heatmap, gaze, (geometry.low, geometry.high, geometry.focal)))
         self.frames += 1

@@ -85,7 +85,7 @@ def evaluate(
 def choose_threshold(
     model: Model, data: Dataset, split: str, most_clips: int, devices: Devices = None
 ) -> float | None:
-    """The best under the `full` protocol on an even sample of `split`; None if it has no fixation."""
+    """The best under the `full` protocol on a sample of `split`; None with no fixation."""
     clips = data.clips(split)
     sample, scores = clips[:: -(-len(clips) // most_clips)], GazeScores()
     for frame in _scored(model, data, sample, "choosing a threshold", devices):
@@ -102,7 +102,7 @@ def _refuse_leak(model: Model, data: Dataset, split: str) -> None:
         if shared := set(data.index.splits[seen.split]) & set(data.index.splits[split]):
             raise UserError(
                 f"{model.name}: was trained on {seen.split}, which holds {len(shared)} of the "
-                f"{len(data.index.splits[split])} clips of {split}; score it on clips it has not seen"
+                f"{len(data.index.splits[split])} clips of {split}; use clips it has not seen"
             )
 
 

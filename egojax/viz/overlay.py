@@ -43,7 +43,7 @@ def draw_gaze(image: Image, gaze: Gaze, source: FrameSize, region: tuple[float, 
     pen, line = PIL.ImageDraw.Draw(canvas), max(1, min(canvas.size) // 300)
     if not np.allclose(far_corner - corner, canvas.size, atol=1):
         pen.rectangle([*corner, *np.maximum(far_corner - 1, corner)], outline="white", width=line)
-    centre, radius = tuple(scale * (gaze.x, gaze.y)), max(4, min(canvas.size) // 50)
+    centre, radius = tuple(scale * (gaze.x, gaze.y)), max(5, min(canvas.size) // 30)
     pen.circle(centre, radius + line, outline="black", width=3 * line + 1)
     pen.circle(centre, radius, outline="white", width=line + 1)
     return np.asarray(canvas)

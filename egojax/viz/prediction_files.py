@@ -37,13 +37,18 @@ def folder_names(videos: Sequence[Path]) -> dict[Path, str]:
     by_stem = collections.defaultdict(list)
     for path in paths:
         by_stem[path.stem.casefold()].append(path)
-    names = {}
+    names: dict[Path, str] = {}
+    taken: set[str] = set()
     for group in by_stem.values():
         common = os.path.commonpath([path.parent for path in group])
         with_suffix = len({path.parent for path in group}) < len(group)
         for path in group:
             stem = path.name if with_suffix or not path.stem.strip(".") else path.stem
-            names[path] = "_".join([*path.parent.relative_to(common).parts, stem])
+            name = "_".join([*path.parent.relative_to(common).parts, stem])
+            while name.casefold() in taken:
+                name += "_"
+            names[path] = name
+            taken.add(name.casefold())
     return {video: names[path] for path, video in paths.items()}
 
 

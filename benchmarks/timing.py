@@ -1,0 +1,45 @@
+"""Timing things side by side."""
+
+from __future__ import annotations
+
+import platform
+import re
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+
+from egojax.processes import usable_cores
+
+Work = Callable[[], object]
+
+
+def seconds(work: Work) -> float:
+    start = time.perf_counter()
+    jax.block_until_ready(work())
+    return time.perf_counter() - start
+
+
+def alternate(contenders: dict[str, Work], rounds: int) -> dict[str, list[float]]:
+    """Each one's times after a warm-up. They take turns, so that noise hits all alike."""
+    times = [{name: seconds(work) for name, work in contenders.items()} for _ in range(rounds + 1)]
+    return {name: [one_round[name] for one_round in times[1:]] for name in contenders}
+
+
+def matmul_rate(dtype: str) -> float:
+    """Operations a second on a large product: the most that a model could reach."""
+    side = 2048 if jax.default_backend() == "cpu" else 8192
+    matrix, multiply = jnp.ones((side, side), dtype), jax.jit(jnp.matmul)
+    times = alternate({"matmul": lambda: multiply(matrix, matrix)}, 15)["matmul"]
+    return 2 * side**3 / statistics.median(times)
+
+
+def hardware() -> str:
+    if jax.default_backend() != "cpu":
+        return jax.devices()[0].device_kind
+    info = Path("/proc/cpuinfo")
+    name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return f"{usable_cores()} cores of {name[1] if name else platform.processor()}"

@@ -1,0 +1,49 @@
+"""A model that cannot read the cue can do no better than to mark every plate."""
+
+import numpy as np
+import pytest
+
+from egojax.data.dataset import Dataset
+from egojax.data.synthetic.download import plan_recordings
+from egojax.data.synthetic.scene import FPS, as_fractions
+from egojax.data.views import fixed_view
+from egojax.inference.windows import cut_windows
+from egojax.tasks.gaze_metrics import GazeScores
+from egojax.tasks.heatmaps import gaze_target
+from egojax.training.config import load_config, model_spec
+from egojax.training.protocols import PROTOCOLS, scored_frames
+from tests.acceptance.commands import egojax, scores_of
+
+pytestmark = pytest.mark.acceptance
+CLIPS = 1000
+
+
+def oracle_f1(data_dir):
+    """It knows where every plate is in every frame, and gets its best threshold."""
+    dataset = Dataset(data_dir, "egtea")
+    preprocessing = model_spec(load_config("demo")).preprocessing
+    scenes = {clip.name: clip.scene for clips in plan_recordings(CLIPS, 0) for clip in clips}
+    scores = {protocol: GazeScores() for protocol in PROTOCOLS}
+    for clip in dataset.clips("test_split1"):
+        view, scene = fixed_view(clip.size, preprocessing), scenes[clip.name]
+
+        def mark_all(time, view=view, scene=scene):
+            plates = view.from_frame(as_fractions(scene.plates(time)))
+            # Squaring narrows the marks, so that the metric's thresholds can fit them exactly.
+            return np.asarray(gaze_target(plates, 64)).max(0) ** 2
+
+        windows = cut_windows([(i / FPS,) * 2 for i in range(clip.length)], mark_all, preprocessing)
+        predicted = ((window, window.pictures) for window in windows)
+        for frame in scored_frames(dataset, clip, preprocessing, predicted):
+            scores[frame.protocol].add(*frame[1:])
+    return {protocol: one.result()["f1"] for protocol, one in scores.items()}
+
+
+def test_a_longer_run_beats_the_oracle(tmp_path):
+    _, seconds = egojax("demo", "--out", tmp_path, "--clips", CLIPS, "--config.steps=3000")
+    scores, oracle = scores_of(tmp_path / "run", tmp_path / "data"), oracle_f1(tmp_path / "data")
+    for protocol in PROTOCOLS:
+        f1, prior = scores[protocol]["f1"], scores["centre_prior"][protocol]["f1"]
+        print(f"{protocol}: F1 {f1:.3f}, oracle {oracle[protocol]:.3f}, centre prior {prior:.3f}")
+        assert f1 > oracle[protocol] > 2 * prior
+    print(f"The run took {seconds:.0f} s")

@@ -1,0 +1,29 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.acceptance.commands import egojax, scores_of
+from tests.helpers import CHECKOUT
+
+pytestmark = pytest.mark.acceptance
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_demo_outside_the_checkout(tmp_path, source):
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
+    pip, package = [tmp_path / "venv/bin/pip", "--quiet"], f"git+{CHECKOUT.as_uri()}"
+    if source == "wheel":
+        subprocess.run([*pip, "wheel", "--no-deps", "-w", tmp_path, package], check=True)
+        package = next(tmp_path.glob("egojax-*.whl"))
+    subprocess.run([*pip, "install", package], check=True)
+
+    nothing_compiled = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "compiled")}
+    program = tmp_path / "venv/bin/egojax"
+    out, seconds = egojax("demo", program=program, cwd=tmp_path, env=nothing_compiled)
+    print(f"{out}\nThe demo took {seconds:.0f} s")
+    assert len(list(tmp_path.glob("egojax-demo/predictions/*/overlay.mp4"))) == 1
+    scores = scores_of(tmp_path / "egojax-demo/run", tmp_path / "egojax-demo/data")
+    for protocol in ("paper", "full"):
+        assert scores[protocol]["f1"] >= 2 * scores["centre_prior"][protocol]["f1"]

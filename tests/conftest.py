@@ -1,0 +1,70 @@
+import os
+import shutil
+
+import jax
+import pytest
+from egojax.tfds_builders.egtea import Egtea
+from hypothesis import HealthCheck, settings
+
+import egojax
+from egojax.data.synthetic.download import synthesise
+from tests.helpers import REAL_DATA, tiny_config
+
+jax.config.update("jax_platforms", "cpu")
+jax.config.update("jax_num_cpu_devices", 4)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compilation_cache(tmp_path_factory):
+    """Shared by the tests and the commands that they start, and by nothing else."""
+    folder = str(tmp_path_factory.mktemp("compiled"))
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
+    jax.config.update("jax_compilation_cache_dir", folder)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not REAL_DATA.is_dir():
+        pytest.skip("third-party sample files are not in ../shared/data; they cannot be bundled")
+    return REAL_DATA
+
+
+@pytest.fixture(scope="session")
+def raw(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("download") / "raw"
+    synthesise(folder, clips=15, height=72)
+    return folder
+
+
+@pytest.fixture
+def raw_copy(raw, tmp_path):
+    return shutil.copytree(raw, tmp_path / "raw")
+
+
+@pytest.fixture(scope="session")
+def data_dir(raw, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    Egtea(raw, data_dir=folder).prepare()
+    return folder
+
+
+@pytest.fixture(scope="session")
+def run(data_dir, tmp_path_factory):
+    """Six steps of a tiny model, on four devices."""
+    folder = tmp_path_factory.mktemp("runs") / "tiny"
+    egojax.train(tiny_config(), data_dir=data_dir, workdir=folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def model(run):
+    return egojax.load(run)

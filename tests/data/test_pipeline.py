@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+
+from egojax.data.dataset import Dataset
+from egojax.data.pipeline import Augmenter, prefetched, training_batches
+from egojax.data.synthetic.scene import COLOURS, Scene
+from egojax.tasks.spec import Preprocessing
+
+
+@pytest.fixture(scope="module")
+def dataset(data_dir):
+    return Dataset(data_dir, "egtea")
+
+
+def batches(dataset, seed=0, first_step=0):
+    augmenter = Augmenter(dataset, Preprocessing(size=64), 1.25, True)
+    return training_batches(dataset.clips("train_split1"), augmenter, seed, 4, first_step)
+
+
+def test_a_batch_depends_only_on_the_seed_and_the_step(dataset):
+    batch = batches(dataset)[7]
+    assert batch["rgb"].shape == (4, 8, 64, 64, 3) and batch["rgb"].dtype == np.uint8
+    assert np.isfinite(batch["gaze"]).all()
+    np.testing.assert_equal(batches(dataset, first_step=5)[2], batch)
+    assert (batches(dataset, seed=1)[7]["rgb"] != batch["rgb"]).any()
+
+
+def test_worker_processes_give_the_same_batches(dataset):
+    with prefetched(batches(dataset)[:3], workers=2) as loaded:
+        np.testing.assert_equal(list(loaded), [batches(dataset)[step] for step in range(3)])
+
+
+def test_every_clip_comes_once_an_epoch(dataset):
+    clips = dataset.clips("train_split1")
+    stream = training_batches(clips, lambda clip, rng: clip.first, 0, 4)
+    epochs = np.concatenate(list(stream[:6])).reshape(2, 12)
+    assert sorted(epochs[0]) == sorted(epochs[1]) == sorted(clip.first for clip in clips)
+    assert epochs[0].tolist() != epochs[1].tolist()
+
+
+def test_windows_have_stride_nine_and_repeat_the_last_frame(dataset, monkeypatch):
+    monkeypatch.setattr(Dataset, "render", lambda self, clip, frames, view: frames)
+    augmenter, rng = Augmenter(dataset, Preprocessing(), 1.25, True), np.random.default_rng(0)
+    clip = dataset.index.clips[0]
+    short, long = (type(clip)(**vars(clip) | {"length": length}) for length in (20, 67))
+    assert augmenter(short, rng)["rgb"].tolist() == [0, 9, 18, 19, 19, 19, 19, 19]
+    windows = {tuple(augmenter(long, rng)["rgb"]) for _ in range(50)}
+    assert windows == {tuple(range(start, start + 64, 9)) for start in range(4)}
+
+
+def test_augmented_gaze_lands_on_the_attended_item(dataset):
+    """From the raw files through `prepare`, the crop and the flip."""
+    augmenter, rng = (
+        Augmenter(dataset, Preprocessing(size=64), 1.25, True),
+        np.random.default_rng(0),
+    )
+    clips = sorted(dataset.index.clips, key=lambda clip: (clip.recording[0] == "P", clip.first))
+    hits = []
+    for number, clip in enumerate(clips):
+        scene, example = Scene.draw(0, number), augmenter(clip, rng)
+        for image, (x, y) in zip(
+            example["rgb"][:3], (example["gaze"] * 64).astype(int), strict=False
+        ):
+            around = image[max(y - 4, 0) : y + 5, max(x - 4, 0) : x + 5]
+            distance = np.abs(around - COLOURS[scene.colours[scene.attended]]).sum(-1)
+            hits.append(distance.size and distance.min() < 90)
+    assert np.mean(hits) > 0.8  # The rest are saccades and blinks.

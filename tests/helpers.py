@@ -1,0 +1,74 @@
+import sys
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+
+import egojax
+
+CHECKOUT = Path(__file__).parents[1]
+REAL_DATA = CHECKOUT.parent / "shared" / "data"
+NEON_VIDEO = "neon/Neon Scene Camera v1 ps1.mp4"
+EGOJAX = str(Path(sys.executable).with_name("egojax"))
+TINY = {
+    "model.width": 8,
+    "model.drop_path": 0.3,
+    "model.correlation_drop_path": 0.4,
+    "input.frames": 2,
+    "input.size": 64,
+    "batch_size": 4,
+    "steps": 6,
+    "log_every": 1,
+    "checkpoint_every": 2,
+    "threshold_clips": 4,
+}
+
+
+def tiny_config(**overrides):
+    return egojax.load_config("demo", TINY | overrides)
+
+
+def flags(overrides):
+    return [f"--config.{name}={value}" for name, value in overrides.items()]
+
+
+def encode(path, images, times=None, codec="libx264", pixels="yuv420p", set_up=None, **options):
+    """Writes a test video with PyAV alone. `times` are in milliseconds."""
+    with av.open(str(path), "w", options=options) as container:
+        quiet = {"x265-params": "log-level=none"} if codec == "libx265" else {}
+        stream = container.add_stream(codec, 25, quiet)
+        (stream.height, stream.width), stream.pix_fmt = images[0].shape[:2], pixels
+        if times is not None:
+            stream.time_base = stream.codec_context.time_base = Fraction(1, 1000)
+        if set_up:
+            set_up(stream)
+        for i, image in enumerate(images):
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), "rgb24")
+            if times is not None:
+                frame.pts, frame.time_base = int(times[i]), Fraction(1, 1000)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode(None))
+    return path
+
+
+def noise(frames, height=48, width=64, seed=0):
+    return np.random.default_rng(seed).integers(
+        256, size=(frames, height, width, 3), dtype=np.uint8
+    )
+
+
+def truncate(path, share=0.6):
+    path.write_bytes(path.read_bytes()[: int(path.stat().st_size * share)])
+    return path
+
+
+def damage_middle(path):
+    """Leaves the header and the first frame readable."""
+    with av.open(str(path)) as container:
+        packet = [p for p in container.demux() if p.size][-6]
+        start, size = packet.pos, packet.size
+    data = bytearray(path.read_bytes())
+    data[start : start + size] = b"\xff" * size
+    path.write_bytes(data)
+    return path

@@ -1,0 +1,89 @@
+"""Each CPU lowering against the plain operator that accelerators get, gradients included."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy.special import erf
+
+from egojax import ops
+
+VOLUME, ODD = (2, 4, 8, 8, 5), (1, 3, 7, 10, 5)
+KERNEL = (3, 3, 3, 5)
+CASES = [
+    *[
+        (ops.depthwise_conv3d, [shape, KERNEL], {"stride": stride})
+        for shape, stride in [
+            (VOLUME, (1, 1, 1)),
+            (VOLUME, (1, 2, 2)),
+            (ODD, (1, 2, 2)),
+            (ODD, (2, 3, 3)),
+            (ODD, (1, 4, 8)),
+        ]
+    ],
+    (ops.depthwise_conv3d_transpose, [VOLUME, KERNEL], {"stride": (1, 2, 2)}),
+    (ops.depthwise_conv3d_transpose, [ODD, KERNEL], {"stride": (2, 1, 1)}),
+    (ops.conv3d, [VOLUME, (3, 7, 7, 5, 4)], {"stride": (2, 4, 4)}),
+    (ops.conv3d, [ODD, (3, 3, 3, 5, 4)], {"stride": (1, 2, 2)}),
+    (ops.max_pool_spatial, [VOLUME], {}),
+    (ops.max_pool_spatial, [ODD], {}),
+    (ops.gelu, [(7, 9)], {}),
+    (ops.layer_norm, [(2, 7, 9), (9,), (9,)], {"epsilon": 1e-5}),
+    (ops.attention, [(2, 3, 9, 4), (2, 3, 5, 4), (2, 3, 5, 4), (9, 5)], {}),
+]
+
+
+def normal(shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape, np.float32)
+
+
+def value_and_gradients(function, arrays):
+    def both(*arrays):
+        value, pullback = jax.vjp(function, *arrays)
+        return value, *pullback(normal(value.shape, 99).astype(value.dtype))
+
+    return jax.jit(both)(*arrays)
+
+
+@pytest.mark.parametrize(("operator", "shapes", "settings"), CASES)
+def test_cpu_lowering_equals_the_plain_one(operator, shapes, settings):
+    arrays = [normal(shape, seed) for seed, shape in enumerate(shapes)]
+    tuned = value_and_gradients(functools.partial(operator, **settings), arrays)
+    plain = value_and_gradients(functools.partial(operator.plain, **settings), arrays)
+    for ours, expected in zip(tuned, plain, strict=True):
+        np.testing.assert_allclose(ours, expected, atol=1e-5 * np.abs(expected).max(), rtol=0)
+
+
+def test_max_pool_gives_a_tie_to_one_cell():
+    flat = [np.zeros(VOLUME, np.float32)]
+    _, tuned = value_and_gradients(ops.max_pool_spatial, flat)
+    _, plain = value_and_gradients(ops.max_pool_spatial.plain, flat)
+    np.testing.assert_allclose(tuned, plain, atol=1e-6)
+
+
+def test_gelu_is_the_exact_one():
+    x = np.linspace(-6, 6, 101)
+    np.testing.assert_allclose(ops.gelu(jnp.asarray(x)), x * (1 + erf(x / 2**0.5)) / 2, atol=1e-6)
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 5, 8, 9, 10, 16])
+@pytest.mark.parametrize("step", [4, 8])
+def test_dropping_unread_cells_changes_nothing(size, step):
+    x, kernel, stride = normal((1, 2, size, 8, 5)), normal(KERNEL), (1, step, step)
+    kept, new_stride = ops.keep_pooled_cells(jnp.asarray(x), stride)
+    # Adding 1 stands for a projection's bias, which must not reach the padding.
+    expected = ops.depthwise_conv3d.plain(x + 1, kernel, stride)
+    result = ops.depthwise_conv3d.plain(kept + 1, kernel, new_stride)
+    np.testing.assert_allclose(result, expected, atol=1e-5)
+    assert kept.size < x.size
+
+
+@pytest.mark.parametrize("scale", [(1, 2, 2), (2, 1, 1)])
+def test_upsampling_equals_jax_image(scale):
+    shape = (ODD[0], *np.multiply(ODD[1:4], scale), ODD[4])
+    ours = value_and_gradients(lambda x: ops.upsample_linear(x, scale=scale), [normal(ODD)])
+    expected = value_and_gradients(lambda x: jax.image.resize(x, shape, "linear"), [normal(ODD)])
+    for a, b in zip(ours, expected, strict=True):
+        np.testing.assert_allclose(a, b, atol=1e-5)

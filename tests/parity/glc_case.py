@@ -1,0 +1,124 @@
+"""Recomputes `cases/glc_gaze.npz`, which holds outputs of the authors' released PyTorch code.
+
+Errors are the largest difference over the largest value. It imports no pytest and no PyTorch.
+"""
+
+import functools
+from pathlib import Path
+
+import jax
+import numpy as np
+from flax.traverse_util import flatten_dict
+
+from egojax.models.mvit import Block, Tokens
+from egojax.tasks.build import build
+from egojax.tasks.heatmaps import heatmap_divergence
+from egojax.tasks.spec import ModelSpec, Preprocessing
+from egojax.weights.fitting import import_state_dict
+from egojax.weights.glc_layout import source_of
+from tests.parity.synthetic import normal, state_dict
+
+CASES = Path(__file__).parent / "cases"
+SPEC = ModelSpec("glc", {}, Preprocessing())
+TAPS = {
+    "patch_embed": "encoder/patch_embedding",
+    "global_embed": "encoder/global_embedding",
+    **{f"blocks.{i}": f"encoder/block_{i}" for i in range(16)},
+    "global_fuse": "encoder/correlation",
+    "norm": "encoder/norm",
+    **{f"decode_block{i + 1}": f"decoder/block_{i}" for i in range(3)},
+}
+
+
+def tolerance(name):
+    return 1e-4 if name in ("train_loss", "grad_norms", "grad_probes") else 1e-5
+
+
+@functools.cache
+def released_weights():
+    return state_dict(CASES / "glc_gaze.layout.json")
+
+
+def imported_variables():
+    return import_state_dict(released_weights(), SPEC, "the parity weights").variables
+
+
+def _video():
+    return normal("video", (2, 3, 8, 256, 256)).transpose(0, 2, 3, 4, 1)
+
+
+def _errors(computed):
+    stored = np.load(CASES / "glc_gaze.npz")
+    return {
+        name: float(np.abs(np.asarray(value) - stored[name]).max() / np.abs(stored[name]).max())
+        for name, value in computed.items()
+    }
+
+
+def _tap(output):
+    values = output.values if isinstance(output, Tokens) else output
+    tokens = values.reshape(-1, values.shape[-1])
+    return tokens[np.linspace(0, len(tokens) - 1, 4).astype(int), :32]
+
+
+def inference_errors(variables):
+    module = build(SPEC).module
+
+    def taps(variables, video):
+        _, state = module.apply(variables, video, capture_intermediates=True)
+        seen = flatten_dict(state["intermediates"], sep="/")
+        output = {tap: seen[f"{path}/__call__"][0] for tap, path in TAPS.items()}
+        # The model folds the classifier into the last block, so that block is run again alone.
+        x = output["decode_block3"]
+        output["decode_block4"] = Block(2, 384, 96, (2, 1, 1), (1, 16, 16), upsample=True).apply(
+            {"params": variables["params"]["decoder"]["block_3"]},
+            x.replace(values=x.values + output["blocks.0"].values),
+        )
+        on_global_token = seen["encoder/correlation/attention"][0][0, :, :, 0]
+        return {f"tap/{k}": _tap(v) for k, v in output.items()} | {
+            "global_weights": on_global_token
+        }
+
+    video = _video()[:1]
+    logits = jax.jit(module.apply)(variables, video)["gaze_logits"]
+    return _errors({"logits": logits, **jax.jit(taps)(variables, video)})
+
+
+def training_errors(variables):
+    module = build(SPEC).module.clone(drop_path=0.0, correlation_drop_path=0.0)
+    target = jax.nn.softmax(3 * normal("target", (2, 8, 4096))).reshape(2, 8, 64, 64)
+
+    def loss(params, video):
+        keys = jax.random.split(jax.random.key(0), 2)
+        outputs, state = module.apply(
+            {**variables, "params": params}, video, keys, mutable=["batch_stats"]
+        )
+        return heatmap_divergence(outputs["gaze_logits"], target).mean(), state
+
+    (value, state), grads = jax.jit(jax.value_and_grad(loss, has_aux=True))(
+        variables["params"], _video()
+    )
+
+    # The importer only moves numbers about, so it can take each probe to its gradient.
+    names = np.load(CASES / "glc_gaze.npz")["grad_names"].tolist()
+    squares, probes = dict.fromkeys(names, 0.0), dict.fromkeys(names, 0.0)
+    for path, grad in flatten_dict({"params": grads}, sep="/").items():
+        key, convert = source_of(path)
+        grad = np.asarray(grad, np.float64)
+        squares[key] += (grad**2).sum()
+        probes[key] += (grad * convert(normal(f"probe/{key}", released_weights()[key].shape))).sum()
+
+    # PyTorch stores the unbiased variance of the 2 x 4 x 16 x 16 cells, and Flax the biased one.
+    before, after = (
+        v["batch_stats"]["encoder"]["global_embedding"]["norm_2"] for v in (variables, state)
+    )
+    kept = 0.9 * before["var"]
+    return _errors(
+        {
+            "train_loss": value,
+            "grad_norms": np.sqrt(list(squares.values())),
+            "grad_probes": list(probes.values()),
+            "updated/global_embed.bn_2.running_mean": after["mean"],
+            "updated/global_embed.bn_2.running_var": kept + (after["var"] - kept) * 2048 / 2047,
+        }
+    )

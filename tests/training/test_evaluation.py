@@ -1,0 +1,75 @@
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+
+import egojax
+from egojax import UserError
+from egojax.data import egtea
+from egojax.data.dataset import Dataset
+from egojax.data.gaze import Event, GazeTrack
+from egojax.data.views import fixed_view
+from egojax.inference.windows import cut_windows
+from egojax.tasks.gaze_metrics import GazeScores
+from egojax.tasks.heatmaps import heatmap
+from egojax.tasks.spec import Preprocessing
+from egojax.training.protocols import scored_frames
+
+
+@pytest.fixture(scope="module")
+def scores(model, data_dir):
+    return egojax.evaluate(model, data_dir=data_dir)
+
+
+def test_every_clip_counts_once_on_any_number_of_devices(model, data_dir, scores):
+    dataset = Dataset(data_dir, "egtea")
+    tracks = [dataset.gaze(clip) for clip in dataset.clips("test_split1")]
+    assert scores["full"]["frames"] == sum(t.types().count("fixation") for t in tracks)
+    assert scores["full"]["threshold"] == model.config.threshold
+    alone = egojax.evaluate(model, data_dir=data_dir, devices=jax.devices()[:1])
+    for protocol in ("paper", "full"):
+        assert alone[protocol] == pytest.approx(scores[protocol], rel=1e-4)
+        assert scores["centre_prior"][protocol]["frames"] == scores[protocol]["frames"]
+
+
+def test_the_paper_protocol_by_hand(model, data_dir, scores):
+    dataset, expected = Dataset(data_dir, "egtea"), GazeScores()
+    for clip in dataset.clips("test_split1"):
+        frames, view = np.array([0, 9]), fixed_view(clip.size, model.config.preprocessing)
+        maps = heatmap(model(rgb=dataset.render(clip, frames, view)[None])["gaze_logits"][0])
+        track = dataset.gaze(clip).at(frames)
+        for i in np.flatnonzero(track.event == Event.FIXATION):
+            expected.add(maps[i], np.clip((track.position[i] * (85, 64) - (11, 0)) / 64, 0, 1))
+    assert scores["paper"] == pytest.approx(expected.result(), rel=1e-4)
+
+
+def test_the_protocols_treat_gaze_outside_differently(data_dir, monkeypatch):
+    dataset, preprocessing = Dataset(data_dir, "egtea"), Preprocessing(frames=4, frame_stride=1)
+    position = np.array([[0.5, 0.5], [0.02, 0.5], [1.2, 0.5], [0.5, 0.5]])
+    events = np.array([Event.FIXATION] * 3 + [Event.SACCADE])
+    monkeypatch.setattr(dataset, "gaze", lambda clip: GazeTrack(position, events))
+    windows = cut_windows([(i / 24, i) for i in range(4)], int, preprocessing)
+    predicted = ((window, np.ones((4, 64, 64))) for window in windows)
+    scored = list(scored_frames(dataset, dataset.index.clips[0], preprocessing, predicted))
+    assert [frame.protocol for frame in scored] == ["paper"] * 3 + ["full"] * 2
+    middle, outside_crop = (170.5 - 43) / 256, (0.02 * 341 - 43) / 256
+    assert [frame.gaze[0] for frame in scored] == pytest.approx(
+        [middle, 0, 1, middle, outside_crop]
+    )
+
+
+def test_a_test_split_that_the_model_has_seen_is_refused(model, data_dir):
+    with pytest.raises(
+        UserError, match="train_split1, which holds 3 of the 3 clips of test_split2"
+    ):
+        egojax.evaluate(model, data_dir=data_dir, split="test_split2")
+
+
+def test_released_weights_get_a_threshold_and_are_not_confused_with_generated_data(model, data_dir):
+    seen = dataclasses.replace(model.config.trained_on[0], annotations=egtea.OFFICIAL_ANNOTATIONS)
+    spec = dataclasses.replace(model.config, threshold=None, trained_on=(seen,))
+    scores = egojax.evaluate(
+        egojax.Model(spec, model.variables), data_dir=data_dir, split="test_split2"
+    )
+    assert scores["generated"] and 0 <= scores["full"]["threshold"] <= 0.02

@@ -1,0 +1,104 @@
+import jax
+import numpy as np
+import optax
+import pytest
+
+from egojax.tasks.build import build
+from egojax.training.optimizer import Optimizer
+from egojax.training.step import DEVICE_AXIS, State, make_train_step, replicate
+from tests.helpers import noise
+
+BATCH = {
+    "rgb": noise(8, 64, 64).reshape(4, 2, 64, 64, 3)
+    // np.uint8([1, 2, 3, 4]).reshape(4, 1, 1, 1, 1),
+    "gaze": np.random.default_rng(0).random((4, 2, 2), np.float32),
+    "tracked": np.array([[1, 1], [0, 0], [1, 0], [1, 1]], bool),  # One device has no gaze at all.
+}
+# Its state is the last gradient.
+RECORDER = optax.trace(decay=0)
+
+
+def stepper(model, devices, dtype="float32"):
+    devices = jax.devices()[:devices]
+    step = make_train_step(build(model.config, dtype, DEVICE_AXIS), RECORDER, 0, devices)
+
+    def run(number=0, batch=BATCH):
+        variables = jax.tree.map(np.array, model.variables)
+        before = replicate(
+            State(np.int32(number), variables, RECORDER.init(variables["params"])), devices
+        )
+        after, metrics = step(before, batch)
+        assert all(leaf.is_deleted() for leaf in jax.tree.leaves(before.variables["params"]))
+        gradient = np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(after.optimizer)])
+        return float(metrics["loss"]), gradient, jax.device_get(after.variables["batch_stats"])
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def on_one_device(model):
+    return stepper(model, 1)
+
+
+def test_four_devices_equal_one_with_drop_path_on(model, on_one_device):
+    loss, gradient, statistics = on_one_device()
+    spread_loss, spread_gradient, spread_statistics = stepper(model, 4)()
+    assert spread_loss == pytest.approx(loss, rel=1e-5)
+    np.testing.assert_allclose(
+        spread_gradient, gradient, atol=1e-5 * np.abs(gradient).max(), rtol=0
+    )
+    jax.tree.map(
+        lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), statistics, spread_statistics
+    )
+    other_draw = on_one_device(number=1)[1]
+    assert np.abs(other_draw - gradient).max() > 1e-3 * np.abs(gradient).max()
+
+
+def test_untracked_frames_are_left_out(on_one_device):
+    moved = np.where(BATCH["tracked"][..., None], BATCH["gaze"], np.float32(0.9))
+    assert on_one_device(batch=BATCH | {"gaze": moved})[0] == on_one_device()[0]
+    loss, gradient, _ = on_one_device(batch=BATCH | {"tracked": np.zeros((4, 2), bool)})
+    assert loss == 0 and not gradient.any()
+
+
+def test_untracked_frames_can_have_a_uniform_target(model):
+    class Flat:
+        def apply(self, *args, **kwargs):
+            return {"gaze_logits": np.zeros((4, 2, 16, 16))}, {}
+
+    skipping, uniform = (
+        type(model.task)(Flat(), model.task.preprocessing, setting).loss({}, BATCH, None, 0)[0][
+            "gaze_kl"
+        ]
+        for setting in (False, True)
+    )
+    assert (skipping.count, uniform.count) == (5, 8)
+    assert uniform.sum == pytest.approx(skipping.sum)  # A flat map is exactly right for the others.
+
+
+def test_bfloat16_follows_float32(model, on_one_device):
+    loss, gradient, _ = on_one_device()
+    rough_loss, rough, _ = stepper(model, 1, "bfloat16")()
+    assert rough.dtype == np.float32
+    assert rough_loss == pytest.approx(loss, rel=0.01)
+    assert rough @ gradient / np.linalg.norm(rough) / np.linalg.norm(gradient) > 0.99
+
+
+def test_the_step_lowers_for_accelerators_with_plain_operators(model):
+    step = make_train_step(build(model.config, "bfloat16", DEVICE_AXIS), RECORDER, 0)
+    variables = jax.device_get(model.variables)
+    state = State(np.int32(0), variables, jax.device_get(RECORDER.init(variables["params"])))
+    for platform in ("tpu", "cuda"):
+        program = jax.export.export(jax.jit(step), platforms=[platform])(state, BATCH).mlir_module()
+        assert "feature_group_count = 8" in program and "select_and_scatter" in program
+
+
+def test_the_schedule_and_decay_are_the_papers():
+    rates = [float(Optimizer().schedule(250)(step)) for step in (0, 25, 50, 150, 250)]
+    assert rates == pytest.approx([1e-6, 5.05e-5, 1e-4, 5.05e-5, 1e-6], rel=1e-4)
+    optimizer = Optimizer(least_learning_rate=1e-4).transformation(250)
+    params = {"kernel": np.ones((1, 1), np.float32), "bias": np.ones(1, np.float32)}
+    updates, _ = optimizer.update(
+        jax.tree.map(np.zeros_like, params), optimizer.init(params), params
+    )
+    assert (updates["kernel"].item(), updates["bias"].item()) == pytest.approx((-0.05 * 1e-4, 0))
