@@ -16,6 +16,7 @@ from typing import Any
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs the GPU too.
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import torch
 
@@ -49,7 +50,7 @@ def ours(row: str, batch: dict[str, np.ndarray], dtype: str) -> tuple[Work, Call
         return lambda: predict(variables, batch), lambda: _peak_bytes(predict, variables, batch)
     optimizer = Optimizer().transformation(10_000)
     step = make_train_step(build(SPEC, dtype, DEVICE_AXIS), optimizer, 0, devices)
-    state = replicate(State(np.int32(0), variables, optimizer.init(variables["params"])), devices)
+    state = replicate(State(jnp.int32(0), variables, optimizer.init(variables["params"])), devices)
 
     def train() -> State:
         nonlocal state
@@ -77,7 +78,7 @@ def peer(row: str, batch: dict[str, np.ndarray], dtype: str, variant: str) -> Wo
     forward = Glc(weights, batch_stats=training, fused=True).gaze
     forward = torch.compile(forward) if variant == "compiled" else forward
     rgb = torch.from_numpy(batch["rgb"])
-    target = torch.tensor(np.asarray(gaze_target(batch["gaze"], 64)), device=DEVICE)
+    target = torch.tensor(np.asarray(gaze_target(jnp.asarray(batch["gaze"]), 64)), device=DEVICE)
     trained = [weight for weight in weights.values() if weight.requires_grad]
     optimizer = (
         torch.optim.AdamW(trained, 1e-6, weight_decay=0.05, fused=True) if training else None

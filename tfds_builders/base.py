@@ -28,7 +28,7 @@ from .sources import SourceClip, Sources, Survey, by_recording, survey_recording
 _CLIPS_PER_SHARD = 64
 
 
-class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
+class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """Stores each frame once, in the TFDS split `frames`. Clips and splits are in the index."""
 
     VERSION = tfds.core.Version(VERSION)

@@ -50,7 +50,7 @@ class GazeTrack:
 
     @property
     def in_frame(self) -> Bool[np.ndarray, "frames"]:
-        return ((self.position >= 0) & (self.position < 1)).all(-1)
+        return np.asarray(((self.position >= 0) & (self.position < 1)).all(-1))
 
     def types(self) -> list[str]:
         """Each frame's event in words, or `out_of_frame`."""

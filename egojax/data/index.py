@@ -68,4 +68,5 @@ class Index:
     def read(cls, folder: Path) -> Index:
         fields = read_json(folder / INDEX_FILE, FORMAT)
         del fields["format"]
-        return cls(**fields | {"clips": [Clip(**clip) for clip in fields["clips"]]})
+        fields["clips"] = [Clip(**clip) for clip in fields["clips"]]
+        return cls(**fields)

@@ -57,7 +57,7 @@ class Video:
         with self._open() as container:
             stream = self._stream(container)
             entries = stream.index_entries
-            if len(entries) and entries[-1].pos + entries[-1].size > container.size:
+            if len(entries) and entries[-1].pos + entries[-1].size > self.path.stat().st_size:
                 raise self._damaged("its index points past its end")
             self.fps = float(stream.guessed_rate or stream.average_rate or 25)
             self.frame_count = stream.frames or None

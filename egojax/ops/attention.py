@@ -11,12 +11,13 @@ from egojax.ops.lowering import Operator
 from egojax.ops.pointwise import at_least_float32
 
 if TYPE_CHECKING:
+    import numpy as np
     from jaxtyping import Array, Float
 
     Queries = Float[Array, "batch heads queries depth"]
     Keys = Float[Array, "batch heads keys depth"]
     Scores = Float[Array, "batch heads queries keys"]
-    Bias = Float[Array, "queries keys"] | None
+    Bias = Float[Array | np.ndarray, "queries keys"] | None
 
 
 def _inner(rows: Queries, columns: Keys) -> Scores:

@@ -23,7 +23,7 @@ class Total(NamedTuple):
     """A mean that is not divided yet, so that it can be added up over devices and batches."""
 
     sum: Float[Array, ""]
-    count: Float[Array, ""]
+    weight: Float[Array, ""]
 
 
 @dataclasses.dataclass(frozen=True)

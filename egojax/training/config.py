@@ -12,7 +12,7 @@ import os
 import runpy
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from flax.traverse_util import flatten_dict
 from ml_collections import ConfigDict
@@ -22,7 +22,7 @@ from egojax.errors import UserError, first_line
 from egojax.tasks.build import build
 from egojax.tasks.spec import ModelSpec, Preprocessing, TrainingData
 
-ConfigLike = ConfigDict | str | os.PathLike[str]
+ConfigLike: TypeAlias = ConfigDict | str | os.PathLike[str]
 
 
 def bundled_configs() -> list[str]:

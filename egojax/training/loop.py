@@ -9,7 +9,7 @@ import os
 from pathlib import Path
 
 import jax
-import numpy as np
+import jax.numpy as jnp
 import optax
 from ml_collections import ConfigDict
 
@@ -143,7 +143,7 @@ def _first_state(
         index.name, config.data.split, index.annotations, index.fingerprint, index.generated
     )
     spec = dataclasses.replace(spec, trained_on=(*spec.trained_on, seen), untrained=())
-    return spec, State(np.int32(0), variables, optimizer.init(variables["params"]))
+    return spec, State(jnp.int32(0), variables, optimizer.init(variables["params"]))
 
 
 def _saved_state(
@@ -152,4 +152,4 @@ def _saved_state(
     folder = find_model(run)
     spec, variables = read_model(folder)
     moments = read_optimizer(folder, jax.eval_shape(optimizer.init, variables["params"]))
-    return dataclasses.replace(spec, threshold=None), State(np.int32(step), variables, moments)
+    return dataclasses.replace(spec, threshold=None), State(jnp.int32(step), variables, moments)

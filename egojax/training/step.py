@@ -58,7 +58,7 @@ def make_train_step(
             variables = {**state.variables, "params": params}
             totals, updated = task.loss(variables, batch, clip_keys, state.step)
             shares = {
-                name: total.sum / jnp.maximum(jax.lax.psum(total.count, DEVICE_AXIS), 1)
+                name: total.sum / jnp.maximum(jax.lax.psum(total.weight, DEVICE_AXIS), 1)
                 for name, total in totals.items()
             }
             return sum(shares.values(), jnp.zeros(())), (shares, updated)

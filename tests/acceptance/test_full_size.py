@@ -3,13 +3,13 @@ import json
 import numpy as np
 import pytest
 import simplejpeg
+from egojax.tfds_builders.shards import Storage
 
 import egojax as api
 from egojax.data.video import Video
 from egojax.data.views import fixed_view
 from egojax.inference.points import strongest_point
 from egojax.tasks.heatmaps import heatmap
-from egojax.tfds_builders.shards import Storage
 from tests.acceptance.commands import egojax
 from tests.helpers import NEON_VIDEO, encode
 from tests.parity.glc_case import SPEC, imported_variables
@@ -60,9 +60,10 @@ def test_jpeg_storage_changes_little_on_real_frames(real_data, tmp_path):
         moved = np.abs(maps[0] - maps[1]).sum((1, 2)).mean() / 2
         points = np.array([[strongest_point(one)[0] for one in each] for each in maps])
         print(
-            f"quality {quality}: {np.mean([len(j) for j in jpegs]) / 1e3:.0f} kB a frame, pixels by "
-            f"{np.abs(new_pixels - pixels).mean():.2f} levels, logits by "
-            f"{np.std(new_logits - logits) / np.std(logits):.1%} of their spread, {moved:.2%} of the "
-            f"probability, median point by {256 * np.median(np.hypot(*(points[0] - points[1]).T)):.2f} px"
+            f"quality {quality}: {np.mean([len(j) for j in jpegs]) / 1e3:.0f} kB a frame; "
+            f"pixels move by {np.abs(new_pixels - pixels).mean():.2f} levels, "
+            f"logits by {np.std(new_logits - logits) / np.std(logits):.1%} of their spread, "
+            f"probability by {moved:.2%}, "
+            f"the median point by {256 * np.median(np.hypot(*(points[0] - points[1]).T)):.2f} px"
         )
         assert moved < 0.05

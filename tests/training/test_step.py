@@ -72,7 +72,7 @@ def test_untracked_frames_can_have_a_uniform_target(model):
         ]
         for setting in (False, True)
     )
-    assert (skipping.count, uniform.count) == (5, 8)
+    assert (skipping.weight, uniform.weight) == (5, 8)
     assert uniform.sum == pytest.approx(skipping.sum)  # A flat map is exactly right for the others.
 
 

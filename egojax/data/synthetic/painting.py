@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 Distance = Callable[[np.ndarray, np.ndarray], np.ndarray]
 _ITEM_RADIUS = 0.075
 _TABLE_SIDE = 1.8
+_PLATE, _SKIN = np.array([[228, 226, 220], [205, 158, 130]], np.float32)
 
 
 def _disc(radius: float) -> Distance:
@@ -53,14 +54,14 @@ def paint(scene: Scene, size: FrameSize, rng: np.random.Generator) -> Iterator[I
         image = _look_at(table, *scene.camera(time), size)
         fill = functools.partial(_fill, image)
         for plate, centre in enumerate(scene.plates(time)):
-            fill(_disc(PLATE_RADIUS), centre, (0.125, 0.125), np.float32([228, 226, 220]))
+            fill(_disc(PLATE_RADIUS), centre, (0.125, 0.125), _PLATE)
             beat = float(np.sin(2 * np.pi * 1.5 * time + scene.phases[plate]))
             verb = scene.verbs[plate]
             shift = 0.03 * beat * np.array([verb == 0, verb == 1])
             shape = _item(_SHAPES[scene.nouns[plate]], 1 + 0.22 * beat * bool(verb == 2))
             fill(shape, centre + shift, (0.105, 0.105), COLOURS[scene.colours[plate]])
         wrist = np.array([scene.arm[0] + 0.01 * np.sin(3 * time), 0.45])
-        fill(_disc(0.085), wrist - (0, 0.08), (0.095, 0.095), np.float32([205, 158, 130]))
+        fill(_disc(0.085), wrist - (0, 0.08), (0.095, 0.095), _SKIN)
         sleeve = COLOURS[scene.colours[scene.attended]]
         fill(_forearm(float(scene.arm[1])), wrist, (0.28, 0.1), sleeve)
         yield image
