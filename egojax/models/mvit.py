@@ -11,12 +11,12 @@ import flax.struct
 import jax.numpy as jnp
 
 from egojax import ops
-from egojax.models.layers import LayerNorm, Linear, fan_in_uniform
+from egojax.models.layers import LayerNorm, Linear, fan_in_uniform, small_normal
 
 if TYPE_CHECKING:
-    import numpy as np
     from jaxtyping import Array, Float
 
+    from egojax.ops.attention import Bias, Keys, Queries
     from egojax.ops.resampling import Volume
 
 
@@ -71,6 +71,26 @@ class Projection(nn.Module):
         return LayerNorm(1e-5, name="norm")(by_head), x.grid
 
 
+class Attention(nn.Module):
+    """Attention, and the linear map that joins its heads."""
+
+    @nn.compact
+    def __call__(
+        self, query: Queries, key: Keys, value: Keys, bias: Bias
+    ) -> Float[Array, "batch queries channels"]:
+        batch, heads, keys, depth = value.shape
+        queries, channels = query.shape[2], heads * depth
+        kernel = self.param("kernel", small_normal, (channels, channels)).astype(value.dtype)
+        offset = self.param("bias", nn.initializers.zeros, (channels,)).astype(value.dtype)
+        if keys < min(depth, queries):
+            # The decoder has thousands of queries and few keys, so mapping the values is cheaper.
+            mixed = ops.attention_weights(query, key, bias).astype(value.dtype)
+            kernel = (value @ kernel.reshape(heads, depth, channels)).reshape(batch, -1, channels)
+        else:
+            mixed = ops.attention(query, key, value, bias)
+        return mixed.swapaxes(1, 2).reshape(batch, queries, -1) @ kernel + offset
+
+
 class Block(nn.Module):
     """Attention between resampled tokens, then an MLP that may change the width."""
 
@@ -87,7 +107,7 @@ class Block(nn.Module):
         x: Tokens,
         *,
         branch_scales: Float[Array, "2 batch"] | None = None,
-        bias: Float[np.ndarray, "queries keys"] | None = None,
+        bias: Bias = None,
         readout: Float[Array, "features outputs"] | None = None,
     ) -> Tokens:
         """`branch_scales` is drop-path. `readout` is folded into the last two linear maps."""
@@ -104,8 +124,7 @@ class Block(nn.Module):
         value, _ = Projection(self.heads, self.key_stride, name="value")(normed)
         if self.is_mutable_collection("intermediates"):
             self.sow("intermediates", "attention", ops.attention_weights(query, key, bias))
-        mixed = ops.attention(query, key, value, bias).swapaxes(1, 2)
-        mixed = Linear(channels, name="attention_out")(mixed.reshape(*mixed.shape[:2], channels))
+        mixed = Attention(name="attention_out")(query, key, value, bias)
         y = self._resample_skip(x).values + scaled(mixed, 0)
 
         normed_y = LayerNorm(name="mlp_norm")(y)
