@@ -132,7 +132,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--peers", nargs="+", choices=variants, default=variants)
     parser.add_argument("--batch", type=int, default=1 if DEVICE == "cpu" else 16)
     parser.add_argument("--dtype", default="float32" if DEVICE == "cpu" else "bfloat16")
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--json", type=Path, default=Path("benchmarks/results/glc.json"))
     args = parser.parse_args(arguments)
     torch.set_float32_matmul_precision(

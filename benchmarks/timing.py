@@ -24,9 +24,17 @@ def seconds(work: Work) -> float:
 
 
 def alternate(contenders: dict[str, Work], rounds: int) -> dict[str, list[float]]:
-    """Each one's times after a warm-up. They take turns, so that noise hits all alike."""
-    times = [{name: seconds(work) for name, work in contenders.items()} for _ in range(rounds + 1)]
-    return {name: [one_round[name] for one_round in times[1:]] for name in contenders}
+    """Each one's times. They take turns, so that noise hits all alike.
+
+    Every turn starts with an untimed call. A virtual machine takes back memory that lies idle
+    during the others' turns, which a real loop never pays for.
+    """
+    times: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, work in contenders.items():
+            seconds(work)
+            times[name].append(seconds(work))
+    return times
 
 
 def matmul_rate(dtype: str) -> float:
