@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 from egojax.errors import UserError
 
 if TYPE_CHECKING:
+    from egojax import estimators
     from egojax.inference.model import Model, load
     from egojax.training.config import load_config
     from egojax.training.evaluation import evaluate
     from egojax.training.loop import train
 
-__all__ = ["Model", "UserError", "evaluate", "load", "load_config", "train"]
+__all__ = ["Model", "UserError", "estimators", "evaluate", "load", "load_config", "train"]
 
 # Imported on first use, so that `--help` and worker processes start without JAX.
 _HOMES = {
@@ -24,6 +25,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "estimators":
+        return importlib.import_module("egojax.estimators")
     if name not in _HOMES:
         raise AttributeError(f"module 'egojax' has no attribute {name!r}")
     return getattr(importlib.import_module(f"egojax.{_HOMES[name]}"), name)

@@ -65,4 +65,6 @@ class Conv3d(nn.Module):
         init = fan_in_uniform(math.prod(self.window) * x.shape[-1])
         kernel = self.param("kernel", init, (*self.window, x.shape[-1], self.features))
         bias = self.param("bias", init, (self.features,))
-        return ops.conv3d(x, kernel.astype(x.dtype), stride=self.stride) + bias.astype(x.dtype)
+        padding = ops.centred_padding(self.window)
+        y = ops.conv3d(x, kernel.astype(x.dtype), stride=self.stride, padding=padding)
+        return y + bias.astype(x.dtype)

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from egojax.ops.attention import Bias, Keys, Queries
     from egojax.ops.resampling import Volume
 
+_SKIP_WINDOW = (1, 3, 3)
+
 
 @flax.struct.dataclass
 class Tokens:
@@ -141,4 +143,7 @@ class Block(nn.Module):
             return x
         if self.upsample:
             return x.map_local(lambda local: ops.upsample_linear(local, stride))
-        return x.map_local(ops.max_pool_spatial)
+        padding = ops.centred_padding(_SKIP_WINDOW)
+        return x.map_local(
+            lambda local: ops.max_pool(local, window=_SKIP_WINDOW, stride=stride, padding=padding)
+        )

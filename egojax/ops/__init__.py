@@ -1,21 +1,29 @@
 """Video operators, channels-last. The only package with per-platform code."""
 
 from egojax.ops.attention import attention, attention_weights
+from egojax.ops.batch_norm import batch_norm_relu
 from egojax.ops.convolution import conv3d
 from egojax.ops.depthwise import depthwise_conv3d, depthwise_conv3d_transpose, keep_pooled_cells
+from egojax.ops.optical_flow import tv_l1
 from egojax.ops.pointwise import gelu, layer_norm
-from egojax.ops.resampling import Triple, max_pool_spatial, upsample_linear
+from egojax.ops.pooling import max_pool
+from egojax.ops.resampling import Triple, upsample_linear
+from egojax.ops.windows import centred_padding, same_padding
 
 __all__ = [
     "Triple",
     "attention",
     "attention_weights",
+    "batch_norm_relu",
+    "centred_padding",
     "conv3d",
     "depthwise_conv3d",
     "depthwise_conv3d_transpose",
     "gelu",
     "keep_pooled_cells",
     "layer_norm",
-    "max_pool_spatial",
+    "max_pool",
+    "same_padding",
+    "tv_l1",
     "upsample_linear",
 ]

@@ -18,16 +18,16 @@ class Operator:
     times slower than an equivalent rewrite, so it gets `cpu`.
     """
 
-    plain: Callable[..., jax.Array]
-    cpu: Callable[..., jax.Array]
+    plain: Callable[..., Any]
+    cpu: Callable[..., Any]
 
-    def __call__(self, *arrays: Any, **settings: Any) -> jax.Array:
+    def __call__(self, *arrays: Any, **settings: Any) -> Any:
         return _dispatch(self, tuple(settings.items()), *arrays)
 
 
 # Jitted so that the blocks of a stage, which have equal shapes, are traced once.
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _dispatch(operator: Operator, settings: tuple[Any, ...], *arrays: Any) -> jax.Array:
+def _dispatch(operator: Operator, settings: tuple[Any, ...], *arrays: Any) -> Any:
     return jax.lax.platform_dependent(
         *arrays,
         cpu=functools.partial(operator.cpu, **dict(settings)),

@@ -12,6 +12,23 @@ from egojax import ops
 
 VOLUME, ODD = (2, 4, 8, 8, 5), (1, 3, 7, 10, 5)
 KERNEL = (3, 3, 3, 5)
+ONE = (1, 1, 1)
+
+
+def centred(window, stride):
+    return {"stride": stride, "padding": ops.centred_padding(window)}
+
+
+def same(shape, window, stride):
+    return {"stride": stride, "padding": ops.same_padding(shape[1:4], window, stride)}
+
+
+def pools(shape):
+    i3d = [((1, 3, 3), (1, 2, 2)), ((3, 3, 3), (2, 2, 2)), ((2, 2, 2), (2, 2, 2)), ((3, 3, 3), ONE)]
+    settings = [{"window": window, **same(shape, window, stride)} for window, stride in i3d]
+    return [*settings, {"window": (1, 3, 3), **centred((1, 3, 3), (1, 2, 2))}]
+
+
 CASES = [
     *[
         (ops.depthwise_conv3d, [shape, KERNEL], {"stride": stride})
@@ -25,10 +42,20 @@ CASES = [
     ],
     (ops.depthwise_conv3d_transpose, [VOLUME, KERNEL], {"stride": (1, 2, 2)}),
     (ops.depthwise_conv3d_transpose, [ODD, KERNEL], {"stride": (2, 1, 1)}),
-    (ops.conv3d, [VOLUME, (3, 7, 7, 5, 4)], {"stride": (2, 4, 4)}),
-    (ops.conv3d, [ODD, (3, 3, 3, 5, 4)], {"stride": (1, 2, 2)}),
-    (ops.max_pool_spatial, [VOLUME], {}),
-    (ops.max_pool_spatial, [ODD], {}),
+    (ops.conv3d, [VOLUME, (3, 7, 7, 5, 4)], centred((3, 7, 7), (2, 4, 4))),
+    (ops.conv3d, [ODD, (3, 3, 3, 5, 4)], centred((3, 3, 3), (1, 2, 2))),
+    *[
+        (ops.conv3d, [shape, (*window, 5, 4)], same(shape, window, stride))
+        for shape in (VOLUME, ODD)
+        for window, stride in [
+            ((7, 7, 7), (2, 2, 2)),
+            ((3, 3, 3), ONE),
+            ((1, 3, 3), ONE),
+            (ONE, ONE),
+        ]
+    ],
+    *[(ops.max_pool, [shape], settings) for shape in (VOLUME, ODD) for settings in pools(shape)],
+    (ops.batch_norm_relu, [ODD, (5,), (5,)], {"epsilon": 1e-3, "axis_name": None}),
     (ops.gelu, [(7, 9)], {}),
     (ops.layer_norm, [(2, 7, 9), (9,), (9,)], {"epsilon": 1e-5}),
     (ops.attention, [(2, 3, 9, 4), (2, 3, 5, 4), (2, 3, 5, 4), (9, 5)], {}),
@@ -42,7 +69,8 @@ def normal(shape, seed=0):
 def value_and_gradients(function, arrays):
     def both(*arrays):
         value, pullback = jax.vjp(function, *arrays)
-        return value, *pullback(normal(value.shape, 99).astype(value.dtype))
+        cotangents = jax.tree.map(lambda part: normal(part.shape, 99), value)
+        return jax.tree.leaves((value, pullback(cotangents)))
 
     return jax.jit(both)(*arrays)
 
@@ -56,10 +84,11 @@ def test_cpu_lowering_equals_the_plain_one(operator, shapes, settings):
         np.testing.assert_allclose(ours, expected, atol=1e-5 * np.abs(expected).max(), rtol=0)
 
 
-def test_max_pool_gives_a_tie_to_one_cell():
-    flat = [np.zeros(VOLUME, np.float32)]
-    _, tuned = value_and_gradients(ops.max_pool_spatial, flat)
-    _, plain = value_and_gradients(ops.max_pool_spatial.plain, flat)
+@pytest.mark.parametrize("settings", pools(VOLUME))
+def test_max_pool_gives_a_tie_to_the_first_cell(settings):
+    coarse = [np.round(normal(VOLUME))]
+    _, tuned = value_and_gradients(functools.partial(ops.max_pool, **settings), coarse)
+    _, plain = value_and_gradients(functools.partial(ops.max_pool.plain, **settings), coarse)
     np.testing.assert_allclose(tuned, plain, atol=1e-6)
 
 

@@ -1,0 +1,136 @@
+"""Inception-I3D (Carreira and Zisserman, 2017)."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from egojax import ops
+
+if TYPE_CHECKING:
+    from egojax.ops.resampling import Volume
+
+# Channels of: the 1x1 branch; the wide and the narrow 3x3 branch, each before and after its 3x3
+# convolution; and the pooled branch.
+BLOCKS = {
+    "3b": (64, 96, 128, 16, 32, 32),
+    "3c": (128, 128, 192, 32, 96, 64),
+    "4b": (192, 96, 208, 16, 48, 64),
+    "4c": (160, 112, 224, 24, 64, 64),
+    "4d": (128, 128, 256, 24, 64, 64),
+    "4e": (112, 144, 288, 32, 64, 64),
+    "4f": (256, 160, 320, 32, 128, 128),
+    "5b": (256, 160, 320, 32, 128, 128),
+    "5c": (384, 192, 384, 48, 128, 128),
+}
+TIME_STRIDE, SPACE_STRIDE = 8, 32
+_EPSILON = 1e-3
+_ONE = (1, 1, 1)
+
+
+def scaled(channels: int, width: float) -> int:
+    return max(round(channels * width), 4)
+
+
+def max_pool(x: Volume, window: ops.Triple, stride: ops.Triple) -> Volume:
+    padding = ops.same_padding(x.shape[1:4], window, stride)
+    return ops.max_pool(x, window=window, stride=stride, padding=padding)
+
+
+class Layer(nn.Module):
+    """What all the layers of one network share.
+
+    Attributes:
+        width: Scales the number of channels; 1 is the paper's.
+        momentum: Of BatchNorm's running statistics, as Flax counts it.
+        axis_name: The device axis over which BatchNorm averages.
+        train: Whether BatchNorm uses the batch's statistics.
+    """
+
+    width: float
+    momentum: float
+    axis_name: str | None
+    train: bool
+
+    @property
+    def shared(self) -> tuple[float, float, str | None, bool]:
+        return self.width, self.momentum, self.axis_name, self.train
+
+
+class Unit(Layer):
+    """A convolution, BatchNorm and ReLU."""
+
+    features: int
+    window: ops.Triple = _ONE
+    stride: ops.Triple = _ONE
+    use_bias: bool = False
+
+    @nn.compact
+    def __call__(self, x: Volume) -> Volume:
+        size = (self.features,)
+        kernel = self.param(
+            "kernel", nn.initializers.he_normal(), (*self.window, x.shape[-1], *size)
+        )
+        offset = self.param("offset", nn.initializers.zeros, size) if self.use_bias else 0
+        scale = self.param("scale", nn.initializers.ones, size)
+        bias = self.param("bias", nn.initializers.zeros, size)
+        mean = self.variable("batch_stats", "mean", jnp.zeros, size)
+        variance = self.variable("batch_stats", "var", jnp.ones, size)
+
+        def convolve(kernel: jax.Array) -> Volume:
+            padding = ops.same_padding(x.shape[1:4], self.window, self.stride)
+            return ops.conv3d(x, kernel.astype(x.dtype), stride=self.stride, padding=padding)
+
+        if not self.train:
+            gain = scale * jax.lax.rsqrt(variance.value + _EPSILON)
+            return nn.relu(convolve(kernel) * gain + (bias + (offset - mean.value) * gain)).astype(
+                x.dtype
+            )
+        y, batch_mean, batch_variance = ops.batch_norm_relu(
+            convolve(kernel), scale, bias, epsilon=_EPSILON, axis_name=self.axis_name
+        )
+        # The batch's mean cancels the convolution's offset, which only the running mean sees.
+        mean.value += (1 - self.momentum) * (batch_mean + offset - mean.value)
+        variance.value += (1 - self.momentum) * (batch_variance - variance.value)
+        return y
+
+
+class Inception(Layer):
+    block: str
+
+    @nn.compact
+    def __call__(self, x: Volume) -> Volume:
+        channels = [scaled(count, self.width) for count in BLOCKS[self.block]]
+        direct, wide_in, wide, narrow_in, narrow, pooled = channels
+        # The three 1x1 convolutions of the input are one.
+        y = Unit(*self.shared, direct + wide_in + narrow_in, name="pointwise")(x)
+        branches = [
+            y[..., :direct],
+            Unit(*self.shared, wide, (3, 3, 3), name="wide")(y[..., direct:-narrow_in]),
+            Unit(*self.shared, narrow, (3, 3, 3), name="narrow")(y[..., -narrow_in:]),
+            Unit(*self.shared, pooled, name="pooled")(max_pool(x, (3, 3, 3), _ONE)),
+        ]
+        return jnp.concatenate(branches, -1)
+
+
+def inception_stage(parent: Layer, x: Volume, stage: str) -> Volume:
+    for block in (name for name in BLOCKS if name.startswith(stage)):
+        x = Inception(*parent.shared, block, name=f"mixed_{block}")(x)
+    return x
+
+
+class I3d(Layer):
+    @nn.compact
+    def __call__(self, x: Volume) -> tuple[Volume, Volume]:
+        """The outputs of MaxPool_5a and Mixed_5c, both on a (T/8, H/32, W/32) grid."""
+        narrow, wide = scaled(64, self.width), scaled(192, self.width)
+        x = Unit(*self.shared, narrow, (7, 7, 7), (2, 2, 2), name="conv_1a")(x)
+        x = Unit(*self.shared, narrow, name="conv_2b")(max_pool(x, (1, 3, 3), (1, 2, 2)))
+        x = Unit(*self.shared, wide, (3, 3, 3), name="conv_2c")(x)
+        x = inception_stage(self, max_pool(x, (1, 3, 3), (1, 2, 2)), "3")
+        x = inception_stage(self, max_pool(x, (3, 3, 3), (2, 2, 2)), "4")
+        pooled = max_pool(x, (2, 2, 2), (2, 2, 2))
+        return pooled, inception_stage(self, pooled, "5")

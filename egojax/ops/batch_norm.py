@@ -1,0 +1,62 @@
+"""BatchNorm on the batch's own statistics, followed by a ReLU."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from egojax.ops.lowering import Operator
+from egojax.ops.pointwise import at_least_float32
+
+if TYPE_CHECKING:
+    from jaxtyping import Array
+
+    from egojax.ops.pointwise import Channels, Rows
+
+
+def _mean(rows: Rows, axis_name: str | None) -> Channels:
+    local = rows.reshape(-1, rows.shape[-1]).mean(0)
+    return lax.pmean(local, axis_name) if axis_name else local
+
+
+def _plain(
+    x: Rows, scale: Channels, bias: Channels, epsilon: float, axis_name: str | None
+) -> tuple[Rows, Channels, Channels]:
+    wide = at_least_float32(x)
+    mean = _mean(wide, axis_name)
+    variance = _mean(jnp.square(wide - mean), axis_name)
+    y = jax.nn.relu((wide - mean) * (scale * lax.rsqrt(variance + epsilon)) + bias)
+    return y.astype(x.dtype), lax.stop_gradient(mean), lax.stop_gradient(variance)
+
+
+def _forward(
+    x: Rows, scale: Channels, bias: Channels, epsilon: float, axis_name: str | None
+) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+    outputs = _plain(x, scale, bias, epsilon, axis_name)
+    return outputs, (x, scale, *outputs)
+
+
+def _backward(
+    epsilon: float, axis_name: str | None, saved: tuple[Array, ...], cotangents: tuple[Array, ...]
+) -> tuple[Rows, Channels, Channels]:
+    """Two sums over the batch, where autodiff takes five."""
+    x, scale, y, mean, variance = saved
+    inverse_deviation = lax.rsqrt(variance + epsilon)
+    passed = at_least_float32(jnp.where(y > 0, cotangents[0], 0))
+    sums = [rows.reshape(-1, len(scale)).sum(0) for rows in (passed * x, passed)]
+    d_scale, d_bias = (sums[0] - mean * sums[1]) * inverse_deviation, sums[1]
+    along, shift = _mean(jnp.concatenate([d_scale, d_bias]), axis_name).reshape(2, -1) / (
+        x.size // len(scale)
+    )
+    dx = (passed - shift - (x - mean) * (inverse_deviation * along)) * (scale * inverse_deviation)
+    return dx.astype(x.dtype), d_scale, d_bias
+
+
+_cpu = jax.custom_vjp(_plain, nondiff_argnums=(3, 4))
+_cpu.defvjp(_forward, _backward)
+
+batch_norm_relu = Operator(_plain, _cpu)
+"""`(x, scale, bias, epsilon=, axis_name=)`: the result, and the mean and biased variance."""
