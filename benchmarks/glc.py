@@ -24,7 +24,7 @@ from benchmarks.baseline.torch_glc import Glc, heatmap_loss
 from benchmarks.timing import Work, alternate, hardware, matmul_rate, seconds
 from egojax.tasks.build import build
 from egojax.tasks.heatmaps import gaze_target
-from egojax.training.optimizer import Optimizer
+from egojax.training.optimizer import AdamW
 from egojax.training.step import DEVICE_AXIS, State, make_train_step, replicate
 from tests.parity.glc_case import SPEC, imported_variables, released_weights
 
@@ -48,7 +48,7 @@ def ours(row: str, batch: dict[str, np.ndarray], dtype: str) -> tuple[Work, Call
     if row == "inference":
         predict = jax.jit(build(SPEC, dtype).predict)
         return lambda: predict(variables, batch), lambda: _peak_bytes(predict, variables, batch)
-    optimizer = Optimizer().transformation(10_000)
+    optimizer = AdamW().transformation(10_000)
     step = make_train_step(build(SPEC, dtype, DEVICE_AXIS), optimizer, 0, devices)
     state = replicate(State(jnp.int32(0), variables, optimizer.init(variables["params"])), devices)
 

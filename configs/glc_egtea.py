@@ -30,7 +30,7 @@ def get_config() -> ConfigDict:
                 "size": 256,
                 "framing": "centre",
             },
-            "augmentation": {"most_zoom": 1.25, "flip": True},
+            "augmentation": {"most_zoom": 1.25, "flip": True, "follow_gaze": True},
             "data": {
                 "dataset": "egtea",
                 "split": "train_split1",
@@ -38,6 +38,7 @@ def get_config() -> ConfigDict:
             },
             "loss": {"uniform_when_untracked": False},
             "optimizer": {
+                "name": "adamw",
                 "learning_rate": 1e-4,
                 "least_learning_rate": 1e-6,
                 "warmup_share": 5 / 25,
@@ -53,4 +54,4 @@ def get_config() -> ConfigDict:
             "checkpoint_every": 500,
             "threshold_clips": 256,
         }
-    )
+    ).lock()

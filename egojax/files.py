@@ -18,14 +18,18 @@ from egojax.errors import UserError, first_line
 @contextlib.contextmanager
 def staged(target: Path) -> Iterator[Path]:
     """Yields a path beside `target` to write a file or folder at, and renames it on success."""
-    target = target.absolute()
+    target = target.resolve()
     draft = target.with_name(f".{target.name}.partial")
     target.parent.mkdir(parents=True, exist_ok=True)
     with locked(target.with_name(f".{target.name}.lock"), target, remove=True):
         _remove(draft)  # Left by a writer that was killed.
         try:
             yield draft
-            draft.replace(target)
+            if target == Path.cwd():  # Replacing it would leave the user's shell in a deleted one.
+                for child in list(draft.iterdir()):
+                    child.rename(target / child.name)
+            else:
+                draft.replace(target)
         finally:
             _remove(draft)
 

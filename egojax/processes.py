@@ -9,9 +9,12 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
 from typing import TypeVar
 
 from tqdm import tqdm
+
+from egojax.errors import UserError
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -43,6 +46,10 @@ def process_pool(workers: int | None = None) -> Iterator[ProcessPoolExecutor]:
     pool = ProcessPoolExecutor(workers or usable_cores(), context, become_worker)
     try:
         yield pool
+    except BrokenProcessPool:
+        raise UserError(
+            "a worker process was killed, perhaps for lack of memory; run it again"
+        ) from None
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -22,7 +22,7 @@ from egojax.errors import UserError
 from egojax.files import digest, locked
 from egojax.processes import map_with_progress, process_pool
 
-from .shards import Shard, Storage, record_features
+from .shards import Shard, Storage, record_features, require_space
 from .sources import SourceClip, Sources, Survey, by_recording, survey_recording, unusable
 
 _CLIPS_PER_SHARD = 64
@@ -123,7 +123,12 @@ class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
 
     def _require_usable(self, problems: dict[str, list[str]]) -> None:
         if problems and (not self.skip_broken or len(problems) == len(self.sources.clips)):
-            raise unusable(self.raw, problems, self._staging / "problems.txt")
+            raise unusable(
+                self.raw,
+                problems,
+                self._staging / "problems.txt",
+                "pass --skip-broken to leave those clips out",
+            )
 
     def _write_shards(
         self, pool: ProcessPoolExecutor, recordings: list[list[SourceClip]], surveys: list[Survey]
@@ -140,21 +145,14 @@ class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
             stale.unlink()
         if missing := [shard for shard in shards if not shard.finished]:
             clips = [clip for shard in missing for clip in shard.clips]
-            self._require_space(
-                sum(frames[c.name] for c in clips) * self.storage.bytes_per_frame(clips)
+            require_space(
+                self._staging,
+                sum(frames[c.name] for c in clips) * self.storage.bytes_per_frame(clips),
             )
             # The longest first, so that no core is left with one at the end.
             missing.sort(key=lambda shard: -sum(frames[clip.name] for clip in shard.clips))
             map_with_progress(pool, Shard.write, missing, "preparing", lambda s: len(s.clips))
         return shards
-
-    def _require_space(self, estimate: float) -> None:
-        needed, free = 1.1 * estimate, shutil.disk_usage(self._staging).free
-        if needed > free:
-            raise UserError(
-                f"{self.folder}: needs about {needed / 1e9:.1f} GB and has {free / 1e9:.1f} GB; "
-                "free some space, choose another --data-dir, or pass --short-side 320"
-            )
 
     def _write_index(
         self, shards: list[Shard], gaze: dict[str, GazeTrack], problems: dict[str, list[str]]
@@ -185,7 +183,7 @@ class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
             fingerprint=digest(
                 [checksums, gaze_checksum, sources.splits, sources.classes, settings]
             ),
-            annotations=sources.annotations,
+            origin=sources.origin,
             sources=self._sources_digest(),
             generated=sources.generated,
             fps=sources.fps,

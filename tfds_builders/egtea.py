@@ -7,6 +7,7 @@ import dataclasses
 from egojax.data import egtea
 from egojax.data.begaze import read_begaze
 from egojax.errors import UserError
+from egojax.files import read_json
 
 from .base import ClipBuilder
 from .sources import SourceClip, Sources
@@ -33,12 +34,15 @@ class Egtea(ClipBuilder):
             )
             for name, labels in annotations.labels.items()
         ]
+        marker = self.raw / egtea.GENERATED_MARKER
         return Sources(
             clips=clips,
             splits=annotations.splits,
             classes=annotations.classes,
-            annotations=annotations.digest,
-            generated=(self.raw / egtea.GENERATED_MARKER).exists(),
+            origin=f"generated with seed {read_json(marker, 1).get('seed')}"
+            if marker.exists()
+            else self.name,
+            generated=marker.exists(),
             fps=egtea.FPS,
             field_of_view=None,
         )

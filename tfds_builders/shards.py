@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import hashlib
 import itertools
 import json
-from collections.abc import Iterator
+import shutil
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +29,26 @@ def record_features() -> tfds.features.FeaturesDict:
     # As a string, the JPEG stays undecoded until the pipeline wants it.
     jpeg = tfds.features.Tensor(shape=(), dtype=np.str_)
     return tfds.features.FeaturesDict({"clip": np.str_, "frame": np.int32, "jpeg": jpeg})
+
+
+@contextlib.contextmanager
+def record_writer(path: Path) -> Iterator[Callable[[bytes], None]]:
+    # One record to a group lets a reader fetch a frame alone, and JPEG does not compress.
+    writer = ArrayRecordWriter(str(path), "group_size:1,uncompressed,max_parallelism:1")
+    try:
+        with contextlib.closing(writer):
+            yield writer.write
+    except RuntimeError as error:  # How ArrayRecord reports a full disk.
+        raise UserError(f"{path}: cannot be written ({first_line(error)})") from None
+
+
+def require_space(folder: Path, estimate: float) -> None:
+    needed, free = 1.1 * estimate, shutil.disk_usage(folder).free
+    if needed > free:
+        raise UserError(
+            f"{folder}: needs about {needed / 1e9:.1f} GB and has {free / 1e9:.1f} GB; free some "
+            "space, choose another --data-dir, or store less with --short-side or --flow-side"
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,25 +119,22 @@ class Shard:
 
     def _write_records(self, path: Path, broken: dict[str, list[str]]) -> dict[str, Any] | None:
         features, stored = record_features(), {}
-        # One record to a group lets a reader fetch a frame alone, and JPEG does not compress.
-        writer = ArrayRecordWriter(str(path), "group_size:1,uncompressed,max_parallelism:1")
-        try:
+        with record_writer(path) as add:
             for clip in (clip for clip in self.clips if clip.name not in broken):
                 checksum, length = hashlib.sha256(), 0
                 try:
                     video = Video(clip.video, threads=1)
                     for jpeg in self.storage.jpegs(video):
-                        record = {"clip": clip.name, "frame": length, "jpeg": jpeg}
-                        writer.write(features.serialize_example(record))
+                        add(
+                            features.serialize_example(
+                                {"clip": clip.name, "frame": length, "jpeg": jpeg}
+                            )
+                        )
                         checksum.update(jpeg)
                         length += 1
                 except UserError as error:
                     broken[clip.name] = [str(error)]
-                    writer.close()
                     return None
                 size = dataclasses.asdict(self.storage.stored_size(video.size))
                 stored[clip.name] = {"length": length, "size": size, "sha256": checksum.hexdigest()}
-            writer.close()
-        except RuntimeError as error:  # How ArrayRecord reports a full disk.
-            raise UserError(f"{self.records}: cannot be written ({first_line(error)})") from None
         return stored

@@ -33,7 +33,7 @@ class Sources:
     clips: list[SourceClip]
     splits: dict[str, list[str]]
     classes: dict[str, list[str]]
-    annotations: str
+    origin: str
     generated: bool
     fps: float
     field_of_view: float | None
@@ -80,7 +80,7 @@ def survey_recording(read_gaze: Any, fps: float, clips: list[SourceClip]) -> Sur
     return Survey(gaze, problems, {name: n for name, n in frames.items() if name not in problems})
 
 
-def unusable(raw: Path, problems: dict[str, list[str]], report: Path) -> UserError:
+def unusable(raw: Path, problems: dict[str, list[str]], report: Path, way_round: str) -> UserError:
     """One error for everything at once. A long list goes to the file `report`."""
     messages = list(dict.fromkeys(itertools.chain(*problems.values())))
     listed = " | ".join(message.removeprefix(f"{raw}/") for message in messages[:_MOST_LISTED])
@@ -89,5 +89,5 @@ def unusable(raw: Path, problems: dict[str, list[str]], report: Path) -> UserErr
         listed += f" | and {len(messages) - _MOST_LISTED} more, all listed in {report}"
     return UserError(
         f"{raw}: {len(messages)} missing or broken file(s) affect {len(problems)} clip(s); "
-        f"restore them, or pass --skip-broken to leave those clips out: {listed}"
+        f"restore them, or {way_round}: {listed}"
     )

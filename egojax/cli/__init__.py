@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import _thread
 import argparse
 import importlib
 import importlib.metadata
 import logging
 import os
 import sys
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
@@ -76,7 +78,16 @@ def report(problem: object) -> None:
     print(f"egojax: {' '.join(str(problem).splitlines())}", file=sys.stderr)
 
 
+def _on_discarded(event: sys.UnraisableHookArgs) -> None:
+    """For exceptions in callbacks, which Python prints and then drops."""
+    if isinstance(event.exc_value, KeyboardInterrupt):  # JAX has one in the garbage collector.
+        threading.Timer(0.01, _thread.interrupt_main).start()
+    elif str(event.exc_value) != "Event loop is closed":  # Orbax's reads, after one has failed.
+        sys.__unraisablehook__(event)
+
+
 def _set_up_process() -> None:
+    sys.unraisablehook = _on_discarded
     # A second start then compiles nothing.
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "egojax"
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))

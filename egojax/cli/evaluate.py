@@ -1,4 +1,4 @@
-"""Score a model on a prepared dataset, beside a centre-prior baseline."""
+"""Score a model on a prepared dataset."""
 
 import argparse
 import json
@@ -27,21 +27,38 @@ def run(args: argparse.Namespace) -> None:
 
 def _table(scores: dict[str, Any]) -> str:
     source = "generated video, not EGTEA" if scores["generated"] else scores["dataset"]
-    lines = [
-        f"{scores['split']} ({source}): {scores['clips']} clips",
-        "protocol  model            F1  recall  precision    AUC   angle  threshold  frames",
-    ]
-    for protocol in ("paper", "full"):
-        for name, row in (("model", scores), ("centre prior", scores["centre_prior"])):
-            lines.append(
-                "{:8}  {:12}  {f1:.3f}  {recall:6.3f}  {precision:9.3f}  {auc:.3f}  "
-                "{angular_error:6.2f}  {threshold:9.3f}  {frames:6}".format(
-                    protocol, name, **row[protocol]
-                )
-            )
+    lines = [f"{scores['split']} ({source}): {scores['clips']} clips"]
+    lines += _gaze_rows(scores) if "paper" in scores else _action_rows(scores)
     if skipped := scores["skipped"]:
         lines.append(
             f"Not scored: {len(skipped)} clip(s) that `prepare` skipped (--json lists all)"
         )
         lines += [f"  {name}: {why}" for name, why in list(skipped.items())[:_MOST_SKIPPED_SHOWN]]
     return "\n".join(lines)
+
+
+def _gaze_rows(scores: dict[str, Any]) -> list[str]:
+    layout = (
+        "{:8}  {:12}  {f1:.3f}  {recall:6.3f}  {precision:9.3f}  {auc:.3f}  "
+        "{angular_error:6.2f}  {threshold:9.3f}  {frames:6}"
+    )
+    return [
+        "protocol  model            F1  recall  precision    AUC   angle  threshold  frames"
+    ] + [
+        layout.format(protocol, name, **row[protocol])
+        for protocol in ("paper", "full")
+        for name, row in (("model", scores), ("centre prior", scores["centre_prior"]))
+    ]
+
+
+def _action_rows(scores: dict[str, Any]) -> list[str]:
+    names = ("mean_class_accuracy", "top1", "top5", "verb", "noun", "gaze_accuracy")
+    rows = [
+        f"{name.replace('_', ' '):20} {scores[name]:.3f}"
+        for name in names
+        if scores[name] is not None
+    ]
+    return [
+        *rows,
+        f"{scores['padded_clips']} clip(s) were padded to one segment; --json has each class",
+    ]

@@ -1,10 +1,9 @@
-"""Convert a released GLC checkpoint, or Kinetics MViT-B to start training from."""
+"""Convert released checkpoints, or Kinetics weights to start training from."""
 
 import argparse
 from pathlib import Path
 
 from egojax.cli.options import add_config
-from egojax.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,19 +12,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "files", metavar="FILE", type=Path, nargs="+", help="PyTorch or safetensors"
     )
     parser.add_argument("--out", metavar="MODEL", type=Path, required=True, help="a new folder")
+    parser.add_argument(
+        "--classes", metavar="FILE", type=Path, help="the actions' names: action_idx.txt"
+    )
 
 
 def run(args: argparse.Namespace) -> None:
+    from egojax.data.egtea import read_class_names
     from egojax.files import require_unused
     from egojax.training.config import load_config, released_spec
     from egojax.weights.importing import import_weights
     from egojax.weights.storage import save_model
 
-    if len(args.files) > 1:
-        raise UserError(f"{args.files[1]}: GLC's weights are in one file; give only that")
     require_unused(args.out)
     config = load_config(args.config, args.overrides)
-    imported = import_weights(args.files[0], released_spec(config), config.seed)
+    classes = read_class_names(args.classes) if args.classes else ()
+    imported = import_weights(args.files, released_spec(config, classes), config.seed)
     save_model(args.out, imported.spec, imported.variables)
     print(f"{args.out}: {imported.summary()}")
     if imported.spec.untrained:

@@ -1,6 +1,7 @@
-"""Predict gaze for every frame of videos.
+"""Predict gaze and actions in videos.
 
-Each video gets a folder with gaze.csv and overlay.mp4. Finished videos are skipped.
+Each video gets a folder with gaze.csv, actions.csv and overlay.mp4, as far as the model predicts
+them. Finished videos are skipped.
 """
 
 import argparse

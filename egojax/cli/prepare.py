@@ -26,6 +26,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--short-side", metavar="PIXELS", type=int, help="shrink frames to save space"
     )
     parser.add_argument("--workers", metavar="N", type=int, help="processes (default: one a core)")
+    flow = parser.add_argument_group("optical flow, for two-stream models; it can be added later")
+    flow.add_argument("--flow", action="store_true", help="compute TV-L1, on an accelerator if any")
+    flow.add_argument(
+        "--flow-from", metavar="DIR", type=Path, help="or read DIR/CLIP/{u,v}/0001.jpg"
+    )
+    flow.add_argument(
+        "--flow-side",
+        metavar="PIXELS",
+        type=int,
+        default=256,
+        help="its short side (default: %(default)s)",
+    )
+    flow.add_argument(
+        "--flow-bound",
+        metavar="PIXELS",
+        type=float,
+        default=20.0,
+        help="where it is clipped (default: %(default)s)",
+    )
 
 
 def run(args: argparse.Namespace) -> None:
@@ -41,6 +60,12 @@ def run(args: argparse.Namespace) -> None:
         skip_broken=args.skip_broken,
         workers=args.workers,
     )
+    if args.flow or args.flow_from:
+        from egojax.data.flow import Flow
+        from egojax.tfds_builders.flow import add_flow
+
+        flow = Flow(args.flow_side, args.flow_bound)
+        add_flow(builder, builder.prepare(), flow, args.flow_from)
     index = builder.prepare()
     frames = sum(clip.length for clip in index.clips)
     print(

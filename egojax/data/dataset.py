@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import os
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import simplejpeg
 import tensorflow_datasets as tfds
+from array_record.python.array_record_data_source import ArrayRecordDataSource
 
+from egojax.data.flow import FLOW_FOLDER, FLOW_INDEX, Flow
+from egojax.data.flow import FORMAT as FLOW_FORMAT
 from egojax.data.gaze import GazeTrack
 from egojax.data.index import FRAMES_SPLIT, GAZE_FILE, INDEX_FILE, VERSION, Clip, Index
 from egojax.errors import UserError, first_line
+from egojax.files import read_json
 
 if TYPE_CHECKING:
     from jaxtyping import Int, UInt8
 
     from egojax.data.views import View
+    from egojax.tasks.spec import Preprocessing
 
 
 class Dataset:
@@ -35,12 +43,10 @@ class Dataset:
         self.index = Index.read(self.folder)
         self._clips = {clip.name: clip for clip in self.index.clips}
         self._lock = threading.Lock()  # ArrayRecord opens its readers on first use, unguarded.
-        try:
+        with self._reading():
             self._gaze = np.load(self.folder / GAZE_FILE, mmap_mode="r")
             builder = tfds.builder_from_directory(self.folder.absolute())
             self._records = builder.as_data_source(FRAMES_SPLIT)
-        except (OSError, ValueError, EOFError) as error:
-            raise self._damaged(error) from None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Dataset, self._arguments
@@ -69,13 +75,54 @@ class Dataset:
     ) -> UInt8[np.ndarray, "time height width 3"]:
         """Reads and decodes only the frames asked for, each once."""
         distinct, order = np.unique(frames, return_inverse=True)
-        try:
+        with self._reading():
             with self._lock:
                 jpegs = [self._records[clip.first + frame]["jpeg"] for frame in distinct.tolist()]
             images = [view.render(simplejpeg.decode_jpeg(jpeg)) for jpeg in jpegs]
-        except (OSError, RuntimeError, ValueError, IndexError) as error:
-            raise self._damaged(error) from None
         return np.stack([images[i] for i in order])
 
-    def _damaged(self, error: Exception) -> UserError:
-        return UserError(f"{self.folder}: damaged ({first_line(error)}); copy or prepare it again")
+    def fingerprint_for(self, preprocessing: Preprocessing) -> str:
+        """Of all that such a model reads. An error if it needs flow that is not here."""
+        if not preprocessing.flow_side:
+            return self.index.fingerprint
+        wanted = Flow(preprocessing.flow_side, preprocessing.flow_bound)
+        if not (self.folder / FLOW_FOLDER / FLOW_INDEX).is_file():
+            raise UserError(
+                f"{self.folder}: has no optical flow; add it with the same `egojax prepare` "
+                f"command and --flow {wanted}"
+            )
+        stored, fingerprint, _ = self._flow
+        if stored != wanted:
+            raise UserError(
+                f"{self.folder}: its flow was made with {stored}, and the model needs {wanted}; "
+                "change input.flow_side and input.flow_bound, or prepare the flow again"
+            )
+        return f"{self.index.fingerprint}+{fingerprint}"
+
+    @functools.cached_property
+    def _flow(self) -> tuple[Flow, str, ArrayRecordDataSource]:
+        folder = self.folder.absolute() / FLOW_FOLDER
+        index = read_json(folder / FLOW_INDEX, FLOW_FORMAT)
+        with self._reading():
+            records = ArrayRecordDataSource([str(folder / name) for name in index["shards"]])
+        return Flow(index["side"], index["bound"]), index["fingerprint"], records
+
+    def render_flow(
+        self, clip: Clip, frames: Int[np.ndarray, "time"], view: View
+    ) -> dict[str, np.ndarray]:
+        """Frames past the clip's end have none."""
+        with self._reading():
+            with self._lock:
+                flow, _, records = self._flow
+                rows = [2 * (clip.first + f) if f < clip.length else None for f in frames.tolist()]
+                stored = [None if i is None else (records[i], records[i + 1]) for i in rows]
+            return flow.render(stored, view)
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, RuntimeError, ValueError, LookupError, EOFError) as error:
+            raise UserError(
+                f"{self.folder}: damaged ({first_line(error)}); delete it and prepare it again"
+            ) from None

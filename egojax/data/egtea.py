@@ -8,15 +8,12 @@ from pathlib import Path
 
 from egojax.data.text import read_lines
 from egojax.errors import UserError
-from egojax.files import digest
 
 FPS = 24.0
 SPLITS = tuple(f"{part}_split{number}" for number in (1, 2, 3) for part in ("train", "test"))
 LABEL_KINDS = ("action", "verb", "noun")
 CLIPS_FOLDER, ANNOTATIONS_FOLDER, GAZE_FOLDER = "cropped_clips", "action_annotation", "gaze_data"
 GENERATED_MARKER = "generated.json"
-OFFICIAL_ANNOTATIONS = "54534004556813be"
-"""`Annotations.digest` of the published lists."""
 
 _CLIP = re.compile(r"\w+-R\d+-\w+-\d+-\d+-F\d{1,9}-F\d+")
 _SEPARATORS = " \t,;|\"'"
@@ -36,10 +33,6 @@ class Annotations:
     classes: dict[str, list[str]]
     labels: dict[str, Labels]
     splits: dict[str, list[str]]
-
-    @property
-    def digest(self) -> str:
-        return digest({name: sorted(clips) for name, clips in self.splits.items()})
 
 
 def is_clip_name(name: str) -> bool:

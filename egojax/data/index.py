@@ -40,7 +40,7 @@ class Index:
     """
     Attributes:
         fingerprint: Of the stored frames, gaze, labels, splits and settings.
-        annotations: A digest of the source's clip lists alone.
+        origin: Names the footage: the dataset, or the seed that generated it.
         sources: A digest of the raw files, to tell whether preparing again would change anything.
         generated: Whether `egojax synth` made the video.
         field_of_view: Horizontal, in degrees, where it is known.
@@ -50,7 +50,7 @@ class Index:
 
     name: str
     fingerprint: str
-    annotations: str
+    origin: str
     sources: str
     generated: bool
     fps: float

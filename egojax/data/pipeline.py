@@ -12,12 +12,11 @@ import numpy as np
 from absl import flags
 
 from egojax.data.dataset import Dataset
+from egojax.data.examples import Example, read_example, window_offsets
 from egojax.data.index import Clip
 from egojax.data.views import random_view
 from egojax.processes import become_worker, usable_cores
 from egojax.tasks.spec import Preprocessing
-
-Example = dict[str, np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,24 +27,19 @@ class Augmenter:
     preprocessing: Preprocessing
     most_zoom: float
     flip: bool
+    follow_gaze: bool = True
 
     def __post_init__(self) -> None:
         if not 1 <= self.most_zoom <= 16:
             raise ValueError(f"most_zoom is {self.most_zoom}; give 1 to 16")
 
     def __call__(self, clip: Clip, rng: np.random.Generator) -> Example:
-        stride = self.preprocessing.interval * self.dataset.index.fps
-        offsets = np.round(np.arange(self.preprocessing.frames) * stride).astype(int)
-        start = rng.integers(max(clip.length - offsets[-1], 1))
-        frames = np.minimum(start + offsets, clip.length - 1)
-        gaze = self.dataset.gaze(clip).at(frames)
-        points = gaze.position[gaze.tracked]
+        offsets = window_offsets(self.preprocessing, self.dataset.index.fps)
+        frames = rng.integers(max(clip.length - offsets[-1], 1)) + offsets
+        gaze = self.dataset.gaze(clip).at(np.minimum(frames, clip.length - 1))
+        points = gaze.position[gaze.tracked & self.follow_gaze]
         view = random_view(clip.size, self.preprocessing, points, rng, self.most_zoom, self.flip)
-        return {
-            "rgb": self.dataset.render(clip, frames, view),
-            "gaze": np.nan_to_num(view.from_frame(gaze.position)).astype(np.float32),
-            "tracked": gaze.tracked,
-        }
+        return read_example(self.dataset, clip, frames, view, bool(self.preprocessing.flow_side))
 
 
 def training_batches(

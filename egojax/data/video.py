@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 MOST_PIXELS = 8192 * 8192
 # These store their duration. Others estimate it, too roughly to tell that the file was cut.
-_STATES_DURATION = ("matroska,webm", "flv")
+_STATES_DURATION = ("matroska,webm", "flv", "mxf")
 
 
 class Frame(NamedTuple):
@@ -92,7 +92,8 @@ class Video:
             image = reformatter.reformat(frame, width, height, "rgb24", threads=1).to_ndarray()
         except av.FFmpegError as error:
             raise UserError(
-                f"{self.path}: its colours cannot be converted to RGB ({first_line(error)})"
+                f"{self.path}: its colour space is not supported ({first_line(error)}); "
+                "convert it to BT.709"
             ) from None
         image = image.swapaxes(0, 1) if self._transpose else image
         return np.ascontiguousarray(
@@ -119,6 +120,8 @@ class Video:
         # FFmpeg renders any .txt file as a terminal recording.
         if not isinstance(stream, av.VideoStream) or container.format.name == "tty":
             raise UserError(f"{self.path}: has no video stream")
+        if stream.disposition & av.stream.Disposition.attached_pic:
+            raise UserError(f"{self.path}: has cover art but no video stream")
         if stream.codec_context is None:
             raise UserError(f"{self.path}: there is no decoder for its video; convert it to H.264")
         if stream.codec_context.width * stream.codec_context.height > MOST_PIXELS:
@@ -148,7 +151,7 @@ class Video:
             stated = (container.duration or 0) / av.time_base
         elif container.format.name == "avi" and stream.time_base:
             stated = float(stream.frames * stream.time_base)
-        if end < stated - max(0.25, 2 / self.fps):
+        if end < stated - max(0.1, 2 / self.fps):
             raise self._damaged(f"it ends after {end:.1f} s of {stated:.1f} s")
 
     def _damaged(self, cause: str) -> UserError:

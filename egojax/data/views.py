@@ -33,13 +33,17 @@ class View:
 
     def render(self, image: Image) -> Image:
         """Bilinear, with no antialiasing, as the released weights expect."""
-        height, width, _ = image.shape
-        (top, bottom, down), (left, right, across), used = _sampling(self, width, height)
+        height, width, channels = image.shape
+        if (width, height) == self.resized:
+            (x, y), (across_size, down_size) = self.offset, self.size
+            crop = image[y : y + down_size, x : x + across_size]
+            return np.ascontiguousarray(crop[:, ::-1] if self.flip else crop)
+        (top, bottom, down), (left, right, across), used = _sampling(self, *image.shape)
         lines = image.reshape(height, -1)[:, used]
         rows = _blend(lines[top], lines[bottom], down)
         pixels = _blend(rows.take(left, 1, mode="clip"), rows.take(right, 1, mode="clip"), across)
         pixels += 0.5
-        return pixels.astype(np.uint8).reshape(self.size[1], self.size[0], 3)
+        return pixels.astype(np.uint8).reshape(self.size[1], self.size[0], channels)
 
     def from_frame(self, points: Points) -> Points:
         """Fractions of the frame to fractions of the view."""
@@ -62,7 +66,7 @@ def _blend(near: np.ndarray, far: np.ndarray, share: np.ndarray) -> np.ndarray:
 
 
 @functools.lru_cache(maxsize=64)
-def _sampling(view: View, width: int, height: int) -> tuple[tuple, tuple, slice]:
+def _sampling(view: View, height: int, width: int, channels: int) -> tuple[tuple, tuple, slice]:
     """The two source rows and the two source bytes for each output, which a clip's frames share."""
 
     def neighbours(axis: int, source: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -73,29 +77,33 @@ def _sampling(view: View, width: int, height: int) -> tuple[tuple, tuple, slice]
 
     top, bottom, down = neighbours(1, height)
     left, right, across = (part[:: -1 if view.flip else 1] for part in neighbours(0, width))
-    used = slice(3 * left.min(), 3 * right.max() + 3)
+    used = slice(channels * left.min(), channels * (right.max() + 1))
     left, right = (
-        (3 * part[:, None] + np.arange(3)).ravel() - used.start for part in (left, right)
+        (channels * part[:, None] + np.arange(channels)).ravel() - used.start
+        for part in (left, right)
     )
-    return (top, bottom, down[:, None]), (left, right, across.repeat(3)), used
+    return (top, bottom, down[:, None]), (left, right, across.repeat(channels)), used
 
 
-def scaled_size(frame: FrameSize, short_side: int) -> Pair:
+def scaled_size(frame: FrameSize, short_side: int, multiple: int = 1) -> Pair:
     """With square pixels, and the long side rounded down."""
     width, height = frame.width * frame.pixel_aspect, frame.height
-    if width < height:
-        return short_side, int(height * short_side / width)
-    return int(width * short_side / height), short_side
+    long_side = int(max(width, height) * short_side / min(width, height))
+    long_side = max(long_side - long_side % multiple, short_side)
+    return (short_side, long_side) if width < height else (long_side, short_side)
 
 
-def _resized(frame: FrameSize, framing: str, side: int) -> Pair:
-    return scaled_size(frame, side) if framing == "centre" else (side, side)
+def _resized(frame: FrameSize, preprocessing: Preprocessing, zoom: float) -> Pair:
+    side = round(preprocessing.resized_side * zoom)
+    if preprocessing.framing == "whole":
+        return (side, side) if zoom > 1 else (preprocessing.size, preprocessing.size)
+    return scaled_size(frame, side, preprocessing.side_multiple)
 
 
 def fixed_view(frame: FrameSize, preprocessing: Preprocessing) -> View:
     """For evaluation and prediction: the centre square, or the whole frame."""
     side = preprocessing.size
-    width, height = _resized(frame, preprocessing.framing, side)
+    width, height = _resized(frame, preprocessing, 1)
     return View((width, height), ((width - side + 1) // 2, (height - side + 1) // 2), (side, side))
 
 
@@ -109,7 +117,7 @@ def random_view(
 ) -> View:
     """For training: a random scale, a crop that holds the tracked `gaze`, and a random flip."""
     side = preprocessing.size
-    resized = _resized(frame, preprocessing.framing, round(side * rng.uniform(1, most_zoom)))
+    resized = _resized(frame, preprocessing, rng.uniform(1, most_zoom))
     x, y = (
         _offset_holding(np.clip(gaze[:, axis], 0, 1) * resized[axis], resized[axis], side, rng)
         for axis in (0, 1)

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import os
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import flax.linen as nn
@@ -18,11 +18,11 @@ from egojax.files import digest
 from egojax.inference.prediction import GazeStream, Prediction
 from egojax.tasks.build import DTYPES, build
 from egojax.tasks.spec import ModelSpec
-from egojax.tasks.task import Variables
+from egojax.tasks.task import Batch, Variables
 from egojax.weights.storage import find_model, read_model
 
 if TYPE_CHECKING:
-    from jaxtyping import Array, Float, UInt8
+    from jaxtyping import Array, Float, Key, UInt8
 
     from egojax.data.video import Image
 
@@ -61,20 +61,66 @@ class Model:
         self,
         rgb: UInt8[Array | np.ndarray, "batch time height width 3"],
         flow: Float[Array | np.ndarray, "batch time height width 2"] | None = None,
+        *,
+        gaze: Float[Array | np.ndarray, "batch time 2"] | None = None,
+        key: Key[Array, ""] | None = None,
     ) -> dict[str, Array]:
-        """`gaze_logits` and `features` for cropped clips. GLC ignores `flow`."""
-        shape = self.config.preprocessing.clip_shape
-        if np.shape(rgb)[1:] != shape or getattr(rgb, "dtype", None) != np.uint8:
-            raise UserError(
-                f"rgb is {getattr(rgb, 'dtype', type(rgb).__name__)} {np.shape(rgb)}; this model "
-                f"takes uint8 (batch, {', '.join(map(str, shape))}). For a video, use predict()"
+        """Those of `gaze_logits`, `class_logits` and `features` that the model has.
+
+        Args:
+            rgb: Clips that are already cropped.
+            flow: (dx, dy) in their pixels. A model that takes none ignores it.
+            gaze: Fixations in fractions of the crop, NaN for other frames, for a model that takes
+                recorded gaze.
+            key: Samples a gaze latent, instead of taking its most likely cells.
+        """
+        time, *plane, _ = self.config.preprocessing.clip_shape
+        wanted: dict[str, tuple[Any, tuple[int, ...]]] = {"rgb": (rgb, (time, *plane, 3))}
+        if self.config.preprocessing.flow_side:
+            wanted["flow"] = (flow, (time, *plane, 2))
+        if self.task.needs_recorded_gaze:
+            wanted["gaze"] = (gaze, (time, 2))
+        clips = max((*np.shape(rgb)[:1], 1))
+        batch: Batch = {} if key is None else {"key": key}
+        for name, (array, shape) in wanted.items():
+            dtype, kind = (
+                getattr(array, "dtype", type(array).__name__),
+                "uint8" if name == "rgb" else "float",
             )
-        return self._predict(self.variables, {"rgb": rgb})
+            if kind not in str(dtype) or np.shape(array) != (clips, *shape):
+                raise UserError(
+                    f"{name} is {dtype} {np.shape(array)}; this model takes a {kind} array of "
+                    f"(batch, {', '.join(map(str, shape))}). For a video, use predict()"
+                )
+            batch[name] = array
+        if "gaze" in batch:
+            batch |= {
+                "gaze": np.nan_to_num(batch["gaze"]),
+                "fixating": np.isfinite(batch["gaze"]).all(-1),
+            }
+        return self._predict(self.variables, batch)
 
     def stream(self, video: str | os.PathLike[str] | Iterable[Image], **options: Any) -> GazeStream:
         """As `predict`, but yields one frame's gaze at a time, in constant memory."""
         self.require_trained()
-        return GazeStream(self, self.config.preprocessing, video, **options)
+        if self.task.needs_recorded_gaze:
+            raise UserError(
+                f"{self.name}: takes recorded gaze as an input, so it can only be scored by `eval`"
+            )
+        return GazeStream(self._summarise, self.config, video, **options)
+
+    @functools.cached_property
+    def _summarise(self) -> Callable[[Batch], dict[str, Array]]:
+        def summarise(variables: Variables, batch: Batch) -> dict[str, Array]:
+            outputs = self.task.predict(variables, batch)
+            summary = {"features": outputs["features"].mean((2, 3), dtype=np.float32)}
+            if self.task.predicts_gaze:
+                summary["heatmaps"] = self.task.heatmaps(outputs)
+            if self.task.predicts_actions:
+                summary["probabilities"] = jax.nn.softmax(outputs["class_logits"])
+            return summary
+
+        return functools.partial(jax.jit(summarise), self.variables)
 
     def predict(
         self,
@@ -86,7 +132,7 @@ class Model:
         heatmaps: bool = False,
         features: bool = False,
     ) -> Prediction:
-        """Gaze for every frame of a video.
+        """Gaze for every frame of a video, and the action of every window.
 
         Args:
             video: A path, or uint8 RGB frames of shape (height, width, 3).

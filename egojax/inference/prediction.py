@@ -1,41 +1,59 @@
-"""Gaze for every frame of a video."""
+"""Gaze for every frame of a video, and the action of every window."""
 
 from __future__ import annotations
 
+import collections
 import dataclasses
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
+from egojax.data.flow import Flow
 from egojax.data.video import Frame, Video, frames_from_arrays
 from egojax.data.views import View, fixed_view
 from egojax.errors import UserError
+from egojax.inference.flow_inputs import window_flow
 from egojax.inference.points import strongest_point
 from egojax.inference.windows import Window, cut_windows, heatmap_per_frame, in_batches
-from egojax.tasks.heatmaps import heatmap
-from egojax.tasks.spec import FRAMINGS, Preprocessing
+from egojax.tasks.spec import FRAMINGS, ModelSpec
+from egojax.tasks.task import Batch
 
 if TYPE_CHECKING:
-    from jaxtyping import Array, Float
+    from jaxtyping import Array, Float, Int
 
     from egojax.data.video import Image
 
 FeatureSink = Callable[[np.ndarray, np.ndarray], Any]
 
 
+class Action(NamedTuple):
+    """One window's answer, from `start` to `end` seconds. `ranking` is likeliest first."""
+
+    start: float
+    end: float
+    name: str
+    probability: float
+    ranking: Int[np.ndarray, "classes"]
+    probabilities: Float[np.ndarray, "classes"]
+
+
 class Gaze(NamedTuple):
-    """One frame's answer. `x` and `y` are in pixels of the upright source."""
+    """One frame's answer. `x` and `y` are in pixels of the upright source.
+
+    From a model that predicts no gaze they are NaN, and `heatmap` is None.
+    """
 
     frame: int
     time: float
     x: float
     y: float
     confidence: float
-    heatmap: Float[np.ndarray, "64 64"]
+    heatmap: Float[np.ndarray, "64 64"] | None
+    action: Action | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,6 +70,7 @@ class Prediction:
     gaze: Float[np.ndarray, "frames 2"]
     confidence: Float[np.ndarray, "frames"]
     region: tuple[float, ...]
+    actions: list[Action]
     heatmaps: Float[np.ndarray, "frames 64 64"] | None = None
     features: Float[np.ndarray, "steps channels"] | None = None
     feature_times: Float[np.ndarray, "steps"] | None = None
@@ -62,29 +81,25 @@ def clips_per_device() -> int:
     return 1 if jax.default_backend() == "cpu" else 8
 
 
-@jax.jit
-def _summarise(outputs: dict[str, Array]) -> dict[str, Array]:
-    features = outputs["features"].mean((2, 3), dtype=jnp.float32)
-    return {"heatmaps": heatmap(outputs["gaze_logits"]), "features": features}
-
-
 class GazeStream:
     """An iterable of `Gaze`. `Model.predict` explains the arguments.
 
     Attributes:
         on_features: If set, receives each window's feature times and features.
+        on_action: If set, receives each window's `Action`.
     """
 
     def __init__(
         self,
-        model: Callable[[np.ndarray], dict[str, Array]],
-        preprocessing: Preprocessing,
+        model: Callable[[Batch], dict[str, Array]],
+        spec: ModelSpec,
         video: str | os.PathLike[str] | Iterable[Image],
         *,
         fps: float | None = None,
         stride: float | None = None,
         framing: str | None = None,
     ) -> None:
+        preprocessing, self._classes = spec.preprocessing, spec.classes
         tile = preprocessing.frames * preprocessing.interval
         if stride is not None and not 0.01 <= stride <= tile:
             raise UserError(f"the stride is {stride} s; give 0.01 to {tile:g}, this model's window")
@@ -106,38 +121,77 @@ class GazeStream:
         self._view: View = fixed_view(self.size, self._preprocessing)
         self.region = tuple(self._to_pixels(np.array([[0.0, 0.0], [1.0, 1.0]])).ravel().tolist())
         self.on_features: FeatureSink | None = None
+        self.on_action: Callable[[Action], Any] | None = None
 
     def _to_pixels(self, points: np.ndarray) -> np.ndarray:
         return self._view.to_frame(points) * (self.size.width, self.size.height)
 
     def __iter__(self) -> Iterator[Gaze]:
-        for frame, (time, frame_map) in enumerate(heatmap_per_frame(self._predicted_windows())):
+        actions: collections.deque[Action] = collections.deque()
+        predicted = self._predicted_windows(actions)
+        for frame, (time, frame_map) in enumerate(heatmap_per_frame(predicted)):
+            while len(actions) > 1 and actions[1].start <= time:
+                actions.popleft()
+            action = actions[0] if actions else None
+            if not frame_map.size:
+                yield Gaze(frame, time, math.nan, math.nan, math.nan, None, action)
+                continue
             point, confidence = strongest_point(frame_map)
             x, y = self._to_pixels(point).tolist()
-            yield Gaze(frame, time, x, y, confidence, frame_map)
+            yield Gaze(frame, time, x, y, confidence, frame_map, action)
 
-    def _predicted_windows(self) -> Iterator[tuple[Window, np.ndarray]]:
-        def load(frame: Frame) -> tuple[float, Image]:
-            return frame.time, self._view.render(frame.rgb())
+    def _inputs(self) -> Iterator[tuple[Window, Batch]]:
+        preprocessing, length = self._preprocessing, self._preprocessing.frames
+        flow = (
+            Flow(preprocessing.flow_side, preprocessing.flow_bound)
+            if preprocessing.flow_side
+            else None
+        )
 
+        def load(frame: Frame) -> tuple[float, Image, Any]:
+            image = frame.rgb()
+            return frame.time, self._view.render(image), flow and flow.grey(image, self.size)
+
+        # Flow needs one more frame, to end its last pair.
+        sampling = dataclasses.replace(preprocessing, frames=length + bool(flow))
         timed = ((frame.time, frame) for frame in self._frames)
-        windows = cut_windows(timed, load, self._preprocessing, self.stride)
-        clips = ((window, np.stack([image for _, image in window.pictures])) for window in windows)
-        answers = in_batches(lambda rgb: _summarise(self._model(rgb)), clips, clips_per_device())
-        for window, outputs in answers:
+        for window in cut_windows(timed, load, sampling, self.stride):
+            times, images, greys = map(list, zip(*window.pictures, strict=True))
+            window.pictures, inputs = times, {"rgb": np.stack(images[:length])}
+            if flow:
+                stored = window_flow(flow, times, greys, preprocessing.interval)
+                inputs |= flow.render(stored, self._view)
+            yield window, inputs
+
+    def _predicted_windows(
+        self, actions: collections.deque[Action]
+    ) -> Iterator[tuple[Window, np.ndarray]]:
+        length = self._preprocessing.frames
+        for window, outputs in in_batches(self._model, self._inputs(), clips_per_device()):
+            times = np.array(window.pictures)
             if self.on_features:
-                times = np.array([time for time, _ in window.pictures])
                 features = outputs["features"]
-                self.on_features(times[:: len(times) // len(features)], features)
-            yield window, outputs["heatmaps"]
+                self.on_features(times[: length : length // len(features)], features)
+            if (probabilities := outputs.get("probabilities")) is not None:
+                ranking = np.argsort(-probabilities, kind="stable")
+                best = self._classes[ranking[0]], float(probabilities[ranking[0]])
+                actions.append(
+                    Action(float(times[0]), float(times[-1]), *best, ranking, probabilities)
+                )
+                if self.on_action:
+                    self.on_action(actions[-1])
+            maps = outputs.get("heatmaps", np.empty((length, 0)))
+            yield window, maps[np.minimum(np.arange(len(times)), length - 1)]
 
     def collect(self, heatmaps: bool, features: bool) -> Prediction:
         rows, maps, steps = [], [], []
+        actions: list[Action] = []
+        self.on_action = actions.append
         if features:
             self.on_features = lambda *step: steps.append(step)
         for gaze in self:
             rows.append((gaze.time, gaze.x, gaze.y, gaze.confidence))
-            if heatmaps:
+            if heatmaps and gaze.heatmap is not None:
                 maps.append(gaze.heatmap)
         table = np.array(rows)
         return Prediction(
@@ -145,7 +199,8 @@ class GazeStream:
             gaze=table[:, 1:3],
             confidence=table[:, 3],
             region=self.region,
-            heatmaps=np.stack(maps) if heatmaps else None,
+            actions=actions,
+            heatmaps=np.stack(maps) if maps else None,
             features=np.concatenate([values for _, values in steps]) if features else None,
             feature_times=np.concatenate([times for times, _ in steps]) if features else None,
         )

@@ -80,13 +80,14 @@ def cut_windows(
 
 
 def in_batches(
-    run: Callable[[np.ndarray], Any], clips: Iterable[tuple[Item, np.ndarray]], batch_size: int
+    run: Callable[[Any], Any], clips: Iterable[tuple[Item, Any]], batch_size: int
 ) -> Iterator[tuple[Item, Outputs]]:
     """Each clip's outputs, once. The last batch is padded, so that nothing is compiled twice."""
 
-    def start(group: list[tuple[Item, np.ndarray]]) -> tuple[list[Item], Any]:
+    def start(group: list[tuple[Item, Any]]) -> tuple[list[Item], Any]:
         padded = group + group[-1:] * (batch_size - len(group))
-        return [item for item, _ in group], run(np.stack([rgb for _, rgb in padded]))
+        batch = jax.tree.map(lambda *rows: np.stack(rows), *(inputs for _, inputs in padded))
+        return [item for item, _ in group], run(batch)
 
     clips = iter(clips)
     started = map(start, iter(lambda: list(itertools.islice(clips, batch_size)), []))

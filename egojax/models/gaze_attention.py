@@ -124,12 +124,18 @@ class GazeAttention(nn.Module):
         rgb: Volume,
         flow: Volume | None = None,
         gaze: Float[Array, "batch steps height width"] | None = None,
+        sample_key: Key[Array, ""] | None = None,
     ) -> dict[str, Array]:
-        """Inference. Unless `gaze` is given, a latent takes its most likely cells."""
+        """Inference. A latent is the `gaze` given, a sample, or else its most likely cells."""
         outputs = self.encode(rgb, flow)
         if self.gaze == "latent" and gaze is None:
             logits = outputs["gaze_logits"].reshape(*outputs["gaze_logits"].shape[:2], -1)
-            gaze = nn.one_hot(logits.argmax(-1), logits.shape[-1])
+            cells = (
+                logits.argmax(-1)
+                if sample_key is None
+                else jax.random.categorical(sample_key, logits)
+            )
+            gaze = nn.one_hot(cells, logits.shape[-1])
         each_clip = nn.vmap(
             AttentionHead.__call__, variable_axes={"params": None}, split_rngs={"params": False}
         )

@@ -34,7 +34,7 @@ def _plain(
 
 def _forward(
     x: Rows, scale: Channels, bias: Channels, epsilon: float, axis_name: str | None
-) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+) -> tuple[tuple[Rows, Channels, Channels], tuple[Array, ...]]:
     outputs = _plain(x, scale, bias, epsilon, axis_name)
     return outputs, (x, scale, *outputs)
 

@@ -96,7 +96,7 @@ def _refine(first: Plane, second: Plane, flow: Field) -> Field:
     def unsettled(limit: int, state: tuple) -> Array:
         return (state[0] < limit) & (state[1] > TOLERANCE**2)
 
-    def linearise_and_solve(_: int, variables: tuple[Field, ...]) -> tuple[Field, ...]:
+    def linearise_and_solve(_: int, variables: tuple) -> tuple:
         warped = _warp(planes, variables[0])
         slope = warped[1:]
         constant = warped[0] - slope[0] * variables[0][0] - slope[1] * variables[0][1] - first

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import jax.numpy as jnp
 
-from egojax.tasks.heatmaps import gaze_target, heatmap_divergence
+from egojax.tasks.heatmaps import gaze_target, heatmap, heatmap_divergence
 from egojax.tasks.task import Batch, Task, Total, Variables
 
 if TYPE_CHECKING:
-    from jaxtyping import Array, Int, Key
+    from jaxtyping import Array, Float, Int, Key
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +25,13 @@ class GazeTask(Task):
 
     uniform_when_untracked: bool = False
 
+    def __post_init__(self) -> None:
+        if self.preprocessing.flow_side:
+            raise ValueError("GLC takes no flow; set flow_side to 0")
+
+    def heatmaps(self, outputs: dict[str, Array]) -> Float[Array, "batch time 64 64"]:
+        return heatmap(outputs["gaze_logits"])
+
     def loss(
         self,
         variables: Variables,
@@ -33,7 +40,7 @@ class GazeTask(Task):
         step: Int[Array, ""],
     ) -> tuple[dict[str, Total], Variables]:
         outputs, state = self.module.apply(
-            variables, self.normalise(batch["rgb"]), clip_keys, mutable=["batch_stats"]
+            variables, self.inputs(batch)["rgb"], clip_keys, mutable=["batch_stats"]
         )
         logits, tracked = outputs["gaze_logits"], batch["tracked"]
         cells = logits.shape[-1]

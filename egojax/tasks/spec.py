@@ -19,6 +19,10 @@ class Preprocessing:
         fps: The training videos' rate, which turns that distance into seconds.
         size: Side of the square input, in pixels.
         framing: `centre` crops the centre square; `whole` squeezes the whole frame.
+        short_side: What frames are resized to before the crop, if not to `size`.
+        side_multiple: The resized long side is rounded down to a multiple of this.
+        flow_side: The short side at which optical flow is computed; 0 for a model without flow.
+        flow_bound: Flow is clipped at this many of those pixels.
         pixel_mean: Subtracted from pixels in 0..1.
         pixel_deviation: Divides them after that.
     """
@@ -28,15 +32,30 @@ class Preprocessing:
     fps: float = 24.0
     size: int = 256
     framing: str = "centre"
+    short_side: int = 0
+    side_multiple: int = 1
+    flow_side: int = 0
+    flow_bound: float = 20.0
     pixel_mean: float = 0.45
     pixel_deviation: float = 0.225
 
     def __post_init__(self) -> None:
         if self.framing not in FRAMINGS:
             raise ValueError(f"framing is {self.framing!r}; use one of {FRAMINGS}")
-        for name in ("frames", "frame_stride", "fps", "size", "pixel_deviation"):
+        for name in ("frames", "frame_stride", "fps", "size", "side_multiple", "pixel_deviation"):
             if not getattr(self, name) > 0:
                 raise ValueError(f"{name} is {getattr(self, name)}; it must be positive")
+
+        if self.resized_side < self.size or self.resized_side % self.side_multiple:
+            raise ValueError("short_side must be at least size, and a multiple of side_multiple")
+        if self.flow_side and (
+            self.frame_stride != 1 or self.flow_side < 16 or self.flow_bound <= 0
+        ):
+            raise ValueError("flow needs frame_stride=1, flow_side of 16 or more, and a flow_bound")
+
+    @property
+    def resized_side(self) -> int:
+        return self.short_side or self.size
 
     @property
     def interval(self) -> float:
@@ -53,15 +72,20 @@ class TrainingData:
     """A split that shaped the weights.
 
     Attributes:
-        annotations: A digest of the dataset's clip lists, however its frames were stored.
+        origin: Names the footage, however it was stored or its lists were edited.
         fingerprint: Of the prepared dataset. Imported weights have none.
     """
 
     dataset: str
     split: str
-    annotations: str | None = None
+    origin: str
     fingerprint: str | None = None
     generated: bool = False
+
+
+def numbered_classes(count: int) -> tuple[str, ...]:
+    """Stand-ins for names that a file of weights does not hold."""
+    return tuple(f"action {number}" for number in range(1, count + 1))
 
 
 @dataclasses.dataclass(frozen=True)

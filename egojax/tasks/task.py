@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 import dataclasses
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from egojax.tasks.spec import Preprocessing
 
 if TYPE_CHECKING:
-    from jaxtyping import Array, Float, Int, Key, UInt8
+    from jaxtyping import Array, Float, Int, Key
 
 Batch = dict[str, Any]
 Variables = dict[str, Any]
@@ -28,24 +28,41 @@ class Total(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Task(abc.ABC):
+    predicts_actions: ClassVar[bool] = False
     module: nn.Module
     preprocessing: Preprocessing
 
-    def normalise(
-        self, rgb: UInt8[Array, "batch time height width 3"]
-    ) -> Float[Array, "batch time height width 3"]:
-        return (rgb / 255 - self.preprocessing.pixel_mean) / self.preprocessing.pixel_deviation
+    @property
+    def predicts_gaze(self) -> bool:
+        return True
+
+    @property
+    def needs_recorded_gaze(self) -> bool:
+        return False
+
+    def inputs(self, batch: Batch) -> dict[str, Any]:
+        """The module's arguments, normalised on the device."""
+        mean, deviation = self.preprocessing.pixel_mean, self.preprocessing.pixel_deviation
+        return {"rgb": (batch["rgb"] / 255 - mean) / deviation}
 
     def init(self, key: Key[Array, ""]) -> Variables:
-        clip = jax.ShapeDtypeStruct((1, *self.preprocessing.clip_shape), jnp.float32)
-        return dict(self.module.lazy_init(key, clip))
+        time, *plane, _ = self.preprocessing.clip_shape
+        shapes = {"rgb": (*plane, 3), "flow": (*plane, 2), "gaze": (2,), "fixating": ()}
+        batch = {
+            name: jax.ShapeDtypeStruct((1, time, *shape), jnp.float32 if shape else bool)
+            for name, shape in shapes.items()
+        }
+        return dict(self.module.lazy_init(key, **jax.eval_shape(self.inputs, batch)))
 
     def variable_shapes(self) -> Variables:
         return jax.eval_shape(self.init, jax.random.key(0))
 
     def predict(self, variables: Variables, batch: Batch) -> dict[str, Array]:
-        """Deterministic outputs for `batch["rgb"]`."""
-        return self.module.apply(variables, self.normalise(batch["rgb"]))  # type: ignore[return-value]
+        return self.module.apply(variables, **self.inputs(batch))  # type: ignore[return-value]
+
+    @abc.abstractmethod
+    def heatmaps(self, outputs: dict[str, Array]) -> Float[Array, "batch time 64 64"]:
+        """Each frame's gaze probabilities, if the task `predicts_gaze`."""
 
     @abc.abstractmethod
     def loss(

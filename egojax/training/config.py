@@ -10,17 +10,16 @@ import importlib.resources
 import json
 import os
 import runpy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from flax.traverse_util import flatten_dict
 from ml_collections import ConfigDict
 
-from egojax.data import egtea
 from egojax.errors import UserError, first_line
 from egojax.tasks.build import build
-from egojax.tasks.spec import ModelSpec, Preprocessing, TrainingData
+from egojax.tasks.spec import ModelSpec, Preprocessing, TrainingData, numbered_classes
 
 ConfigLike: TypeAlias = ConfigDict | str | os.PathLike[str]
 
@@ -60,7 +59,7 @@ def _run_file(path: Path) -> ConfigDict:
         config = runpy.run_path(str(path))["get_config"]()
     except Exception as error:
         cause = f"{type(error).__name__}: {first_line(error)}"
-        raise UserError(f"{path}: must define a get_config() that runs ({cause})") from None
+        raise UserError(f"{path}: its get_config() is missing or failed ({cause})") from None
     if not isinstance(config, ConfigDict):
         raise UserError(f"{path}: get_config() must return an ml_collections.ConfigDict")
     return config
@@ -109,9 +108,14 @@ def model_spec(config: ConfigDict) -> ModelSpec:
     return spec
 
 
-def released_spec(config: ConfigDict) -> ModelSpec:
+def released_spec(config: ConfigDict, classes: Sequence[str] = ()) -> ModelSpec:
     """For weights from a PyTorch file, which are taken to have seen the config's real split."""
     with checking_config():
-        annotations = egtea.OFFICIAL_ANNOTATIONS if config.data.dataset == "egtea" else None
-        seen = TrainingData(config.data.dataset, config.data.split, annotations)
-    return dataclasses.replace(model_spec(config), trained_on=(seen,))
+        seen = TrainingData(config.data.dataset, config.data.split, origin=config.data.dataset)
+    spec = dataclasses.replace(model_spec(config), trained_on=(seen,))
+    task = build(spec)
+    if not task.predicts_actions:
+        return spec
+    return dataclasses.replace(
+        spec, classes=tuple(classes) or numbered_classes(task.module.classes)
+    )

@@ -29,9 +29,9 @@ from egojax.training.config import (
     model_spec,
     released_spec,
 )
-from egojax.training.evaluation import choose_threshold
+from egojax.training.gaze_evaluation import choose_threshold
 from egojax.training.logs import TrainingLog
-from egojax.training.optimizer import Optimizer
+from egojax.training.optimizer import make_optimizer
 from egojax.training.step import DEVICE_AXIS, State, make_train_step, replicate
 from egojax.weights.importing import import_weights
 from egojax.weights.storage import CheckpointWriter, find_model, read_model, read_optimizer
@@ -59,15 +59,19 @@ def train(
     with checking_config():
         _check_settings(config)
         dtype = {"auto": "float32" if on_cpu else "bfloat16"}.get(config.dtype, config.dtype)
-        task = build(spec, dtype, DEVICE_AXIS, **config.loss)
-        recipe = Optimizer(**config.optimizer)
+        recipe = make_optimizer(**config.optimizer)
         dataset = Dataset(data_dir, config.data.dataset)
+        if build(spec).predicts_actions:
+            spec = dataclasses.replace(spec, classes=tuple(dataset.index.classes["action"]))
+        task = build(spec, dtype, DEVICE_AXIS, **config.loss)
         augmenter = Augmenter(dataset, spec.preprocessing, **config.augmentation)
     clips = dataset.clips(config.data.split)
     steps = config.steps or max(config.epochs * len(clips) // config.batch_size, 1)
     optimizer, schedule = recipe.transformation(steps), recipe.schedule(steps)
     workers = config.data.workers if config.data.workers >= 0 else _loader_workers(on_cpu)
-    description = run_folder.describe(as_json(config), dataset.index.fingerprint, start, steps)
+    description = run_folder.describe(
+        as_json(config), dataset.fingerprint_for(spec.preprocessing), start, steps
+    )
 
     with run_folder.claimed(run), contextlib.ExitStack() as stack:
         resumed = run_folder.step_to_resume(run, description)
@@ -98,11 +102,12 @@ def train(
                 if saving and step < steps:
                     checkpoints.save(step, spec, state.variables, state.optimizer)
 
-        # A trial of a few steps should not spend longer on its threshold than on training.
-        sample = min(config.threshold_clips, steps * config.batch_size)
         model = Model(spec, jax.device_get(state.variables), name=str(run))
-        threshold = choose_threshold(model, dataset, config.data.split, sample)
-        model.config = dataclasses.replace(spec, threshold=threshold)
+        if not task.predicts_actions:
+            # A trial of a few steps should not spend longer on its threshold than on training.
+            sample = min(config.threshold_clips, steps * config.batch_size)
+            threshold = choose_threshold(model, dataset, config.data.split, sample)
+            model.config = dataclasses.replace(spec, threshold=threshold)
         checkpoints.save(steps, model.config, state.variables, state.optimizer)
     return model
 
@@ -110,7 +115,7 @@ def train(
 def _check_settings(config: ConfigDict) -> None:
     least = {"batch_size": 1, "epochs": 1, "log_every": 1, "checkpoint_every": 1}
     for name, bound in (least | {"steps": 0, "seed": 0, "threshold_clips": 1}).items():
-        if not bound <= getattr(config, name) < 2**31:
+        if name in config and not bound <= config[name] < 2**31:
             raise ValueError(f"{name} is {config[name]}; give {bound} to {2**31 - 1}")
     devices = jax.local_device_count()
     if config.batch_size % devices:
@@ -135,12 +140,12 @@ def _first_state(
     if start is None:
         variables = build(spec).init(jax.random.key(config.seed))
     else:
-        imported = import_weights(start, released_spec(config), config.seed)
+        imported = import_weights([start], released_spec(config, spec.classes), config.seed)
         _log.info("%s: %s", start, imported.summary())
         spec, variables = imported.spec, imported.variables
     index = dataset.index
     seen = TrainingData(
-        index.name, config.data.split, index.annotations, index.fingerprint, index.generated
+        index.name, config.data.split, index.origin, index.fingerprint, index.generated
     )
     spec = dataclasses.replace(spec, trained_on=(*spec.trained_on, seen), untrained=())
     return spec, State(jnp.int32(0), variables, optimizer.init(variables["params"]))

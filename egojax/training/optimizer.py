@@ -1,8 +1,9 @@
-"""GLC's optimizer: AdamW with clipping, on a warmed-up cosine schedule."""
+"""The two papers' optimizers. The defaults are their recipes."""
 
 from __future__ import annotations
 
 import dataclasses
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,8 +11,9 @@ import optax
 
 
 @dataclasses.dataclass(frozen=True)
-class Optimizer:
-    """
+class AdamW:
+    """GLC's: a linear warm-up, then a cosine.
+
     Attributes:
         least_learning_rate: Where the warm-up starts and the cosine ends.
         warmup_share: Of all steps.
@@ -57,3 +59,42 @@ class Optimizer:
                 mask=lambda params: jax.tree.map(lambda param: param.ndim > 1, params),
             ),
         )
+
+
+@dataclasses.dataclass(frozen=True)
+class Sgd:
+    """Gaze attention's: momentum, with the rate cut to a tenth at each of `drop_shares` of the run.
+
+    The L2 decay is added after the gradient is clipped, as PyTorch does.
+    """
+
+    learning_rate: float = 0.032
+    momentum: float = 0.9
+    drop_shares: tuple[float, ...] = (8 / 18, 15 / 18)
+    weight_decay: float = 4e-5
+    clip_norm: float = 20.0
+
+    def __post_init__(self) -> None:
+        if min(self.learning_rate, self.weight_decay) < 0 or not 0 <= self.momentum < 1:
+            raise ValueError(
+                "learning_rate and weight_decay must be at least 0, and momentum below 1"
+            )
+        if self.clip_norm <= 0 or not all(0 <= share <= 1 for share in self.drop_shares):
+            raise ValueError("clip_norm must be positive, and drop_shares within 0..1")
+
+    def schedule(self, steps: int) -> optax.Schedule:
+        drops = jnp.array([round(share * steps) for share in self.drop_shares])
+        return lambda step: self.learning_rate * 0.1 ** (drops <= step).sum()
+
+    def transformation(self, steps: int) -> optax.GradientTransformation:
+        return optax.chain(
+            optax.clip_by_global_norm(self.clip_norm),
+            optax.add_decayed_weights(self.weight_decay),
+            optax.sgd(self.schedule(steps), self.momentum),
+        )
+
+
+def make_optimizer(name: str, **settings: Any) -> AdamW | Sgd:
+    if name not in ("adamw", "sgd"):
+        raise ValueError(f"the optimizer is {name!r}; use 'adamw' or 'sgd'")
+    return AdamW(**settings) if name == "adamw" else Sgd(**settings)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from flax.traverse_util import flatten_dict
 
 from egojax.errors import UserError
 from egojax.files import locked, read_json, write_json
-from egojax.weights.storage import latest_step
+from egojax.weights.storage import latest_step, require_savable
 
 FORMAT = 1
 CONFIG_FILE = "config.json"
@@ -29,12 +30,21 @@ _MAY_CHANGE = {
 
 @contextlib.contextmanager
 def claimed(run: Path) -> Iterator[None]:
-    if run.exists() and not (run / CONFIG_FILE).is_file():  # noqa: SIM102
-        if run.is_file() or any(not path.name.startswith(".") for path in run.iterdir()):
-            raise UserError(f"{run}: holds other files and no run; choose another --workdir")
+    require_savable(run)
+    in_use = run.is_file() or any(run.glob("[!.]*"))
+    if in_use and not _holds_a_run(run):
+        raise UserError(f"{run}: holds other files and no egojax run; choose another --workdir")
     run.mkdir(parents=True, exist_ok=True)
     with locked(run / _LOCK_FILE, run):
         yield
+
+
+def _holds_a_run(run: Path) -> bool:
+    """Other tools write a `config.json` too."""
+    try:
+        return "dataset_fingerprint" in json.loads((run / CONFIG_FILE).read_bytes())["run"]
+    except (OSError, ValueError, LookupError, TypeError):
+        return False
 
 
 def describe(

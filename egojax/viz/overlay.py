@@ -1,8 +1,9 @@
-"""Drawing predicted gaze on its video."""
+"""Drawing predicted gaze and actions on their video."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import PIL.Image
 import PIL.ImageDraw
+import PIL.ImageFont
 
 from egojax.data.video import FrameSize, Video
 from egojax.data.video_writer import write_video
@@ -39,14 +41,26 @@ def draw_gaze(image: Image, gaze: Gaze, source: FrameSize, region: tuple[float, 
     canvas = PIL.Image.fromarray(image)
     scale = np.divide(canvas.size, (source.width, source.height))
     corner, far_corner = np.reshape(region, (2, 2)) * scale
-    _paste_heatmap(canvas, gaze.heatmap, corner, (far_corner - corner) / CELLS)
     pen, line = PIL.ImageDraw.Draw(canvas), max(1, min(canvas.size) // 300)
+    if gaze.heatmap is not None:
+        _paste_heatmap(canvas, gaze.heatmap, corner, (far_corner - corner) / CELLS)
+        centre, radius = tuple(scale * (gaze.x, gaze.y)), max(5, min(canvas.size) // 30)
+        pen.circle(centre, radius + line, outline="black", width=3 * line + 1)
+        pen.circle(centre, radius, outline="white", width=line + 1)
     if not np.allclose(far_corner - corner, canvas.size, atol=1):
         pen.rectangle([*corner, *np.maximum(far_corner - 1, corner)], outline="white", width=line)
-    centre, radius = tuple(scale * (gaze.x, gaze.y)), max(5, min(canvas.size) // 30)
-    pen.circle(centre, radius + line, outline="black", width=3 * line + 1)
-    pen.circle(centre, radius, outline="white", width=line + 1)
+    if gaze.action:
+        caption = f"{gaze.action.name}  {gaze.action.probability:.0%}"
+        canvas.paste(_caption(caption, max(10, min(canvas.size) // 18)))
     return np.asarray(canvas)
+
+
+@functools.lru_cache(maxsize=4)
+def _caption(text: str, size: int) -> PIL.Image.Image:
+    font = PIL.ImageFont.load_default(size)
+    label = PIL.Image.new("RGB", (round(font.getlength(text)) + size, round(1.6 * size)))
+    PIL.ImageDraw.Draw(label).text((size / 2, 0.2 * size), text, "white", font)
+    return label
 
 
 def _paste_heatmap(

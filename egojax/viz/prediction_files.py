@@ -20,11 +20,13 @@ from egojax.files import read_json, require_unused, staged, write_json
 from egojax.inference.model import Model
 from egojax.inference.prediction import Gaze, GazeStream
 from egojax.viz.overlay import write_overlay
+from egojax.viz.tables import action_table, gaze_table
 
 FORMAT = 1
 RECEIPT_FILE = "prediction.json"
 _FILES = {
     "gaze": ["gaze.csv"],
+    "actions": ["actions.csv"],
     "overlay": ["overlay.mp4"],
     "heatmaps": ["heatmaps.npy"],
     "features": ["features.npy", "feature_times.npy"],
@@ -60,7 +62,7 @@ def write_prediction(
     overwrite: bool = False,
     **options: Any,
 ) -> bool:
-    """Writes `gaze.csv` and the `extras` of `_FILES`. Returns False if they were there already."""
+    """Writes the tables and the `extras` of `_FILES`. Returns False if they were there already."""
     stream, video = model.stream(video_path, **options), Video(video_path)
     identity = {
         "video": _video_digest(video_path),
@@ -68,7 +70,8 @@ def write_prediction(
         "stride": stream.stride,
         "framing": stream.framing,
     }
-    wanted = {"gaze"} | extras
+    wanted = (extras | {"gaze"}) if model.task.predicts_gaze else extras - {"heatmaps"}
+    wanted |= {"actions"} if model.task.predicts_actions else set()
     if (folder / RECEIPT_FILE).is_file():
         receipt = read_json(folder / RECEIPT_FILE, FORMAT)
         present = {kind for kind, names in _FILES.items() if (folder / names[0]).is_file()}
@@ -78,8 +81,8 @@ def write_prediction(
                 f"{folder}: holds results for another {' and '.join(changed)}; "
                 "choose another --out, or pass --overwrite"
             )
-        if not overwrite:
-            if wanted <= present:
+        if not changed:
+            if wanted <= present and not overwrite:
                 return False
             wanted |= present
     else:
@@ -87,11 +90,11 @@ def write_prediction(
 
     with staged(folder) as draft:
         draft.mkdir()
-        frames = _write_files(stream, video, draft, wanted)
+        frames = _write_files(stream, video, draft, wanted, model.config.classes)
         size = {"width": video.size.width, "height": video.size.height, "frames": frames}
         receipt = {"format": FORMAT, "name": video_path.name, **size, "region": stream.region}
         write_json(draft / RECEIPT_FILE, receipt | identity)
-        _retire(folder, draft)
+        _retire(folder.resolve(), draft)
     return True
 
 
@@ -118,21 +121,21 @@ def _video_digest(path: Path) -> str:
         return hashlib.sha256(b"%d" % size + head + file.read()).hexdigest()[:16]
 
 
-def _write_files(stream: GazeStream, video: Video, folder: Path, wanted: set[str]) -> int:
+def _write_files(
+    stream: GazeStream, video: Video, folder: Path, wanted: set[str], classes: Sequence[str]
+) -> int:
     with contextlib.ExitStack() as stack:
-        table = stack.enter_context((folder / "gaze.csv").open("w", encoding="utf-8", newline=""))
-        table.write("frame,time,x,y,confidence\n")
-        writers: list[Callable[[Gaze], Any]] = [
-            lambda g: table.write(
-                f"{g.frame},{g.time:.6f},{g.x:.2f},{g.y:.2f},{g.confidence:.4f}\n"
-            )
-        ]
+        writers: list[Callable[[Gaze], Any]] = []
+        if "gaze" in wanted:
+            writers.append(stack.enter_context(gaze_table(folder / "gaze.csv")))
+        if "actions" in wanted:
+            stream.on_action = stack.enter_context(action_table(folder / "actions.csv", classes))
         if "overlay" in wanted:
             overlay = write_overlay(folder / "overlay.mp4", video, stream.region)
             writers.append(stack.enter_context(overlay))
         if "heatmaps" in wanted:
             add_maps = stack.enter_context(_growing_array(folder / "heatmaps.npy"))
-            writers.append(lambda gaze: add_maps(gaze.heatmap[None].astype(np.float16)))
+            writers.append(lambda gaze: add_maps(np.array([gaze.heatmap], np.float16)))
         if "features" in wanted:
             add_times = stack.enter_context(_growing_array(folder / "feature_times.npy"))
             add_features = stack.enter_context(_growing_array(folder / "features.npy"))

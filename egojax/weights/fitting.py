@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import jax
 import numpy as np
@@ -14,7 +14,10 @@ from egojax.errors import UserError
 from egojax.tasks.build import build
 from egojax.tasks.spec import ModelSpec
 from egojax.tasks.task import Variables
-from egojax.weights import glc_layout
+from egojax.weights import gaze_attention_layout, glc_layout
+from egojax.weights.layout import StateDict
+
+LAYOUTS = {"glc": glc_layout.LAYOUT, "gaze_attention": gaze_attention_layout.LAYOUT}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,56 +31,66 @@ class Imported:
     def summary(self) -> str:
         new = len(self.spec.untrained)
         loaded = len(jax.tree.leaves(self.variables)) - new
-        dropped = f"; dropped by design: {', '.join(self.dropped)}" if self.dropped else ""
+        names = ", ".join(self.dropped[:8]) + (", ..." if self.dropped[8:] else "")
+        dropped = f", {len(self.dropped)} dropped by design ({names})" if self.dropped else ""
         return f"{loaded} arrays loaded, {new} new by design{dropped}"
 
 
-def import_state_dict(
-    state: dict[str, np.ndarray], spec: ModelSpec, origin: str, seed: int = 0
+def import_state_dicts(
+    files: Sequence[tuple[str, StateDict]], spec: ModelSpec, seed: int = 0
 ) -> Imported:
-    state = {
-        glc_layout.slowfast_name(key): array
-        for key, array in state.items()
-        if not re.fullmatch(glc_layout.ALWAYS_DROPPED, key)
-    }
-    kinetics = glc_layout.is_kinetics(set(state))
-    dropped = _matching(glc_layout.DROPPED_FROM_KINETICS, state) if kinetics else []
-    unused, converted = set(state) - set(dropped), {}
+    """`files` are the names and contents of the files that together hold one model."""
+    layout = LAYOUTS[spec.architecture]
+    state: StateDict = {}
+    origin = " + ".join(name for name, _ in files)
+    for name, contents in files:
+        contents = layout.rename({k: v for k, v in contents.items() if "num_batches" not in k})
+        if twice := contents.keys() & state.keys():
+            raise UserError(
+                f"{name}: an earlier file holds {_some(twice)} too; give each part once"
+            )
+        state |= contents
+    starting_point = layout.is_starting_point(set(state))
+    unused, converted = set(state), {}
+    replaced: set[str] = set()
     for name in flatten_dict(build(spec).variable_shapes(), sep="/"):
-        key, convert = glc_layout.source_of(name)
-        if key in state and key not in dropped:
-            unused.discard(key)
+        keys, convert = layout.sources_of(name)
+        if starting_point and re.fullmatch(layout.new, name):
+            replaced.update(keys)
+        elif all(key in state for key in keys):
+            unused.difference_update(keys)
             try:
-                converted[name] = convert(state[key])
+                converted[name] = convert(*(state[key] for key in keys))
             except (ValueError, IndexError):
-                raise _another_model(origin, f"{key} has shape {state[key].shape}") from None
-    if unused:
-        raise _another_model(origin, f"there is no place for {_some(unused)}")
-    if kinetics:
+                raise _another_model(
+                    origin, f"{keys[0]} has shape {state[keys[0]].shape}"
+                ) from None
+    if starting_point:
         spec = dataclasses.replace(spec, trained_on=())
-    return dataclasses.replace(
-        fit_weights(converted, spec, origin, seed, kinetics), dropped=tuple(dropped)
-    )
+    leftovers = {key: state[key] for key in unused - replaced}
+    imported = fit_weights(converted | leftovers, spec, origin, seed, starting_point)
+    return dataclasses.replace(imported, dropped=tuple(sorted(unused)))
 
 
 def fit_weights(
-    arrays: dict[str, np.ndarray], spec: ModelSpec, origin: str, seed: int, starting_point: bool
+    arrays: StateDict, spec: ModelSpec, origin: str, seed: int, starting_point: bool
 ) -> Imported:
-    task = build(spec)
+    task, layout = build(spec), LAYOUTS[spec.architecture]
     wanted = flatten_dict(task.variable_shapes(), sep="/")
-    new = [name for name in wanted if name not in arrays]
-    if extra := arrays.keys() - wanted.keys():
+    new, unused = [name for name in wanted if name not in arrays], arrays.keys() - wanted.keys()
+    dropped = _matching(layout.dropped, unused) if starting_point else []
+    if extra := unused - set(dropped):
         raise _another_model(origin, f"there is no place for {_some(extra)}")
-    allowed = _matching(glc_layout.NEW_AFTER_KINETICS, new) if starting_point else []
-    unpooled = _matching(glc_layout.ABSENT_FROM_SLOWFAST, wanted)
-    if starting_point and set(unpooled) <= set(new):
-        allowed += unpooled
+    allowed = _matching(layout.new, new) if starting_point else []
+    together = _matching(layout.new_together, wanted)
+    if starting_point and set(together) <= set(new):
+        allowed += together
     if missing := set(new) - set(allowed):
         raise _another_model(origin, f"it lacks {_some(missing)}")
 
     fitted = {}
-    for name, array in arrays.items():
-        shape = wanted[name].shape
+    for name in (name for name in wanted if name in arrays):
+        array, shape = arrays[name], wanted[name].shape
         if name.endswith("_position") and starting_point and array.shape[-1] == shape[-1]:
             # As a grid, and in time as a line: resizing a flat list would shear the rows.
             array = jax.image.resize(array.astype(np.float32), shape, "linear", antialias=False)
@@ -89,7 +102,9 @@ def fit_weights(
     if new:
         fitted = flatten_dict(task.init(jax.random.key(seed)), sep="/") | fitted
     return Imported(
-        dataclasses.replace(spec, untrained=tuple(new)), unflatten_dict(fitted, sep="/")
+        dataclasses.replace(spec, untrained=tuple(new)),
+        unflatten_dict(fitted, sep="/"),
+        tuple(sorted(dropped)),
     )
 
 

@@ -4,23 +4,10 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable
 
 import numpy as np
 
-Convert = Callable[[np.ndarray], np.ndarray]
-
-
-def _same(array: np.ndarray) -> np.ndarray:
-    return array
-
-
-def _linear(array: np.ndarray) -> np.ndarray:
-    return array.T
-
-
-def _convolution(array: np.ndarray) -> np.ndarray:
-    return array.transpose(2, 3, 4, 1, 0)
+from egojax.weights.layout import Convert, Layout, StateDict, convolution, linear, same
 
 
 def _depthwise(array: np.ndarray) -> np.ndarray:
@@ -72,15 +59,15 @@ _LEAVES: list[tuple[str, str, Convert]] = [
     (r"(decode_block\d\.)query/pool", r"\1attn.upsample_q.weight", _depthwise),
     (r"(?:(q)uery|(k)ey|(v)alue)/pool", r"attn.pool_\1\2\3.weight", _depthwise),
     (r"linear/kernel", "linear.weight", _flattened_channels_first),
-    (r"(embed\.proj(_\d)?\.)kernel", r"\1weight", _convolution),
+    (r"(embed\.proj(_\d)?\.)kernel", r"\1weight", convolution),
     (r"classifier_kernel", "classifier.weight", lambda array: array.reshape(-1, 1)),
-    (r"classifier_bias", "classifier.bias", _same),
+    (r"classifier_bias", "classifier.bias", same),
     (r"spatial_position", "pos_embed_spatial", _square_grid),
     (r"temporal_position", "pos_embed_temporal", lambda array: array.reshape(array.shape[-2:])),
-    (r"kernel", "weight", _linear),
-    (r"scale", "weight", _same),
-    (r"(mean|var)", r"running_\1", _same),
-    (r"bias", "bias", _same),
+    (r"kernel", "weight", linear),
+    (r"scale", "weight", same),
+    (r"(mean|var)", r"running_\1", same),
+    (r"bias", "bias", same),
 ]
 
 _TORCHVISION_TO_SLOWFAST = [
@@ -94,28 +81,27 @@ _TORCHVISION_TO_SLOWFAST = [
     (r"mlp\.3", "mlp.fc2"),
 ]
 
-ALWAYS_DROPPED = r".*\.num_batches_tracked"
-DROPPED_FROM_KINETICS = r"cls_token|pos_embed_class|(norm|head)\..*"
-NEW_AFTER_KINETICS = r"\w+/(decoder|encoder/(norm|global_embedding|correlation))/.*"
-# SlowFast leaves out a pool of stride 1, where GLC and torchvision keep it.
-ABSENT_FROM_SLOWFAST = r"params/encoder/block_1[45]/(key|value)/(pool|norm/.*)"
 
-
-def source_of(path: str) -> tuple[str, Convert]:
-    """For a path such as `params/encoder/norm/scale`: its PyTorch key, and how to convert that."""
+def _sources_of(path: str) -> tuple[tuple[str, ...], Convert]:
     name = path.split("/", 1)[1]
     for pattern, replacement in _SCOPES:
         name = re.sub(pattern, replacement, name)  # type: ignore[call-overload]
     pattern, leaf, convert = next(rule for rule in _LEAVES if re.search(rule[0] + "$", name))
-    return re.sub(pattern + "$", leaf, name).replace("/", "."), convert
+    return (re.sub(pattern + "$", leaf, name).replace("/", "."),), convert
 
 
-def slowfast_name(key: str) -> str:
+def _rename(state: StateDict) -> StateDict:
     for pattern, replacement in _TORCHVISION_TO_SLOWFAST:
-        key = re.sub(pattern, replacement, key)
-    return key
+        state = {re.sub(pattern, replacement, key): array for key, array in state.items()}
+    return state
 
 
-def is_kinetics(keys: set[str]) -> bool:
-    """MViT as trained for Kinetics: a class token, and nothing of GLC's."""
-    return "cls_token" in keys and not any(key.startswith("global_") for key in keys)
+LAYOUT = Layout(
+    rename=_rename,
+    sources_of=_sources_of,
+    is_starting_point=lambda keys: "cls_token" in keys and not any("global_" in k for k in keys),
+    dropped=r"cls_token|pos_embed_class|head\..*",
+    new=r"\w+/(decoder|encoder/(norm|global_embedding|correlation))/.*",
+    # SlowFast leaves out a pool of stride 1, where GLC and torchvision keep it.
+    new_together=r"params/encoder/block_1[45]/(key|value)/(pool|norm/.*)",
+)

@@ -38,7 +38,16 @@ def _items(spec: ModelSpec, **trees: Any) -> ocp.args.Composite:
     )
 
 
+def require_savable(folder: Path) -> None:
+    """Orbax reads the path as a glob, and then writes a checkpoint that it cannot open."""
+    if "[" in str(folder.resolve()):
+        raise UserError(
+            f"{folder.resolve()}: Orbax cannot save under a path with '['; choose another"
+        )
+
+
 def save_model(folder: Path, spec: ModelSpec, variables: Variables) -> None:
+    require_savable(folder)
     require_unused(folder)
     with staged(folder) as draft, ocp.Checkpointer(ocp.CompositeCheckpointHandler()) as writer:
         writer.save(draft, _items(spec, variables=variables))
@@ -100,7 +109,7 @@ def _reading(folder: Path) -> Iterator[None]:
     except Exception as error:  # Orbax wraps a failed read in a bare Exception.
         raise UserError(
             f"{folder}: damaged, or another program's ({first_line(error)}); "
-            "copy it again, or use an earlier checkpoint"
+            "copy it again, or in a run delete this folder to fall back on the checkpoint before"
         ) from None
 
 
@@ -109,9 +118,7 @@ class CheckpointWriter:
 
     def __init__(self, run: Path) -> None:
         options = ocp.CheckpointManagerOptions(max_to_keep=_KEPT, cleanup_tmp_directories=True)
-        self._manager = ocp.CheckpointManager(
-            (run / CHECKPOINTS_FOLDER).absolute(), options=options
-        )
+        self._manager = ocp.CheckpointManager(run.resolve() / CHECKPOINTS_FOLDER, options=options)
 
     def save(self, step: int, spec: ModelSpec, variables: Variables, optimizer: Any) -> None:
         items = _items(spec, variables=variables, optimizer=optimizer)

@@ -7,12 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import safetensors.numpy
 
 from egojax.errors import UserError, first_line
-
-StateDict = dict[str, np.ndarray]
+from egojax.weights.layout import StateDict
 
 
 def read_state_dict(path: Path) -> StateDict:

@@ -1,6 +1,8 @@
 import json
+import shutil
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ import safetensors.numpy
 
 from egojax.cli import main
 from egojax.data import egtea
-from tests.helpers import TINY, encode, flags, noise, truncate
+from tests.helpers import EGOJAX, TINY, encode, flags, noise, truncate
 
 
 def run_command(capfd, *words):
@@ -109,3 +111,24 @@ def test_a_mistake_gets_one_line(capfd, run, tmp_path, command, named):
     assert status and not out
     assert error.count("\n") == 1 and named in error
     assert not (tmp_path / "out").exists()
+
+
+def test_a_damaged_checkpoint_gets_one_line(run, tmp_path):
+    copy = shutil.copytree(run / "checkpoints/6", tmp_path / "model")
+    truncate(max(copy.glob("variables/**/d/*"), key=lambda path: path.stat().st_size))
+    result = subprocess.run([EGOJAX, "eval", copy, "--data-dir=x"], capture_output=True, text=True)
+    assert result.stderr.count("\n") == 1 and "damaged" in result.stderr
+
+
+def test_an_interrupt_that_python_discards_still_ends_the_command(capfd, monkeypatch):
+    class Interrupted:
+        def __del__(self):
+            raise KeyboardInterrupt
+
+    def work(args):
+        Interrupted()
+        for _ in range(1000):
+            time.sleep(0.01)
+
+    monkeypatch.setattr("egojax.cli.gaze.run", work)
+    assert run_command(capfd, "gaze", "any")[0] == 130

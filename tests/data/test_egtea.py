@@ -25,7 +25,6 @@ def test_the_real_lists(real):
     assert len({egtea.recording_of(clip) for clip in real.labels}) == 86
     assert len(real.labels[real.splits["train_split1"][1111]].nouns) == 3
     assert " " in real.classes["action"][42] and "/" in real.classes["action"][42]
-    assert real.digest == egtea.OFFICIAL_ANNOTATIONS
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,13 @@ def test_the_real_recording(real_data):
 
 @pytest.mark.parametrize(
     ("name", "options"),
-    [("v.mp4", {}), ("v.mp4", {"movflags": "+faststart"}), ("v.mkv", {}), ("v.avi", {})],
+    [
+        ("v.mp4", {}),
+        ("v.mp4", {"movflags": "+faststart"}),
+        ("v.mkv", {}),
+        ("v.avi", {}),
+        ("v.flv", {}),
+    ],
 )
 def test_a_truncated_file_is_an_error(tmp_path, name, options):
     path = truncate(encode(tmp_path / name, noise(60), **options))

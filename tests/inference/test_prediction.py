@@ -6,13 +6,14 @@ import pytest
 from egojax import UserError
 from egojax.data.video import Video
 from egojax.inference.prediction import GazeStream
-from egojax.tasks.spec import Preprocessing
+from egojax.tasks.heatmaps import heatmap
+from egojax.tasks.spec import ModelSpec, Preprocessing
 from tests.helpers import encode, noise
 
 
-def follows_the_light(rgb):
+def follows_the_light(batch):
     """Stands in for a model that is always right, to test the geometry around it."""
-    return {"gaze_logits": rgb.mean(-1)[:, :, ::4, ::4] / 4, "features": np.zeros((1, 4, 1, 1, 1))}
+    return {"heatmaps": heatmap(batch["rgb"].mean(-1)[:, :, ::4, ::4] / 4)}
 
 
 def light_at(x, y, width=320, height=180):
@@ -21,7 +22,9 @@ def light_at(x, y, width=320, height=180):
 
 
 def track(video, **options):
-    return GazeStream(follows_the_light, Preprocessing(), video, **options).collect(False, False)
+    return GazeStream(
+        follows_the_light, ModelSpec("glc", {}, Preprocessing()), video, **options
+    ).collect(False, False)
 
 
 @pytest.mark.parametrize(
@@ -85,6 +88,7 @@ def test_a_file_and_its_frames_give_the_same_answer(model, tmp_path):
         (lambda model: model.predict(noise(3), fps=30, stride=9), "stride"),
         (lambda model: model.predict(noise(3), fps=30, framing="center"), "framing"),
         (lambda model: model(rgb=noise(2, 64, 64)[None] / 255), "uint8"),
+        (lambda model: model(rgb=noise(2, 64, 64)[None][:0]), "uint8"),
         (lambda model: model(rgb=noise(2)[None]), "2, 64, 64, 3"),
     ],
 )

@@ -44,7 +44,7 @@ def test_suppression_bias_is_a_numpy_constant():
 def test_a_local_token_attends_to(model, correlation, seen):
     module = model.module.clone(correlation=correlation, dtype="bfloat16")
     apply = jax.jit(lambda v, x: module.apply(v, x, mutable=["intermediates"]))
-    outputs, state = apply(model.variables, model.task.normalise(noise(2, 64, 64)[None]))
+    outputs, state = apply(model.variables, noise(2, 64, 64)[None] / 255)
     weights = state["intermediates"]["encoder"]["correlation"]["attention"][0]
     assert weights.dtype == outputs["gaze_logits"].dtype == np.float32
     assert (np.count_nonzero(weights[0, :, 1:], axis=-1) == seen).all()

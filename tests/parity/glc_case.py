@@ -1,10 +1,9 @@
 """Recomputes `cases/glc_gaze.npz`, which holds outputs of the authors' released PyTorch code.
 
-Errors are the largest difference over the largest value. It imports no pytest and no PyTorch.
+It imports no pytest and no PyTorch.
 """
 
 import functools
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -14,11 +13,11 @@ from egojax.models.mvit import Block, Tokens
 from egojax.tasks.build import build
 from egojax.tasks.heatmaps import heatmap_divergence
 from egojax.tasks.spec import ModelSpec, Preprocessing
-from egojax.weights.fitting import import_state_dict
-from egojax.weights.glc_layout import source_of
+from egojax.weights.fitting import import_state_dicts
+from egojax.weights.glc_layout import LAYOUT
+from tests.parity.comparing import CASES, errors_against, gradient_summaries
 from tests.parity.synthetic import normal, state_dict
 
-CASES = Path(__file__).parent / "cases"
 SPEC = ModelSpec("glc", {}, Preprocessing())
 TAPS = {
     "patch_embed": "encoder/patch_embedding",
@@ -40,19 +39,11 @@ def released_weights():
 
 
 def imported_variables():
-    return import_state_dict(released_weights(), SPEC, "the parity weights").variables
+    return import_state_dicts([("the parity weights", released_weights())], SPEC).variables
 
 
 def _video():
     return normal("video", (2, 3, 8, 256, 256)).transpose(0, 2, 3, 4, 1)
-
-
-def _errors(computed):
-    stored = np.load(CASES / "glc_gaze.npz")
-    return {
-        name: float(np.abs(np.asarray(value) - stored[name]).max() / np.abs(stored[name]).max())
-        for name, value in computed.items()
-    }
 
 
 def _tap(output):
@@ -81,7 +72,7 @@ def inference_errors(variables):
 
     video = _video()[:1]
     logits = jax.jit(module.apply)(variables, video)["gaze_logits"]
-    return _errors({"logits": logits, **jax.jit(taps)(variables, video)})
+    return errors_against("glc_gaze", {"logits": logits, **jax.jit(taps)(variables, video)})
 
 
 def training_errors(variables):
@@ -99,26 +90,20 @@ def training_errors(variables):
         variables["params"], _video()
     )
 
-    # The importer only moves numbers about, so it can take each probe to its gradient.
-    names = np.load(CASES / "glc_gaze.npz")["grad_names"].tolist()
-    squares, probes = dict.fromkeys(names, 0.0), dict.fromkeys(names, 0.0)
-    for path, grad in flatten_dict({"params": grads}, sep="/").items():
-        key, convert = source_of(path)
-        grad = np.asarray(grad, np.float64)
-        squares[key] += (grad**2).sum()
-        probes[key] += (grad * convert(normal(f"probe/{key}", released_weights()[key].shape))).sum()
+    norms, probes = gradient_summaries("glc_gaze", grads, LAYOUT, released_weights())
 
     # PyTorch stores the unbiased variance of the 2 x 4 x 16 x 16 cells, and Flax the biased one.
     before, after = (
         v["batch_stats"]["encoder"]["global_embedding"]["norm_2"] for v in (variables, state)
     )
     kept = 0.9 * before["var"]
-    return _errors(
+    return errors_against(
+        "glc_gaze",
         {
             "train_loss": value,
-            "grad_norms": np.sqrt(list(squares.values())),
-            "grad_probes": list(probes.values()),
+            "grad_norms": norms,
+            "grad_probes": probes,
             "updated/global_embed.bn_2.running_mean": after["mean"],
             "updated/global_embed.bn_2.running_var": kept + (after["var"] - kept) * 2048 / 2047,
-        }
+        },
     )

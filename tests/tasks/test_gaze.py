@@ -6,7 +6,7 @@ from egojax.inference.points import strongest_point
 from egojax.tasks.centre_prior import fit_centre_prior
 from egojax.tasks.gaze_metrics import GazeScores, Geometry
 from egojax.tasks.heatmaps import gaze_target, heatmap, heatmap_divergence
-from tests.parity.glc_case import CASES
+from tests.parity.comparing import CASES
 
 WIDE = Geometry(low=(-0.5, 0.0), high=(1.5, 1.0))
 

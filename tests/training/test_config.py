@@ -6,7 +6,9 @@ from egojax.training.config import bundled_configs, model_spec
 
 @pytest.mark.parametrize("name", bundled_configs())
 def test_bundled_configs_make_a_model(name):
-    assert model_spec(load_config(name)).architecture == "glc"
+    assert model_spec(load_config(name)).architecture == (
+        "glc" if "glc" in name or name == "demo" else "gaze_attention"
+    )
 
 
 def test_overrides_take_the_type_of_their_setting():
@@ -43,4 +45,7 @@ def test_a_config_file(tmp_path):
     assert load_config(path).model.width == 16
     path.write_text("1 / 0\n")
     with pytest.raises(UserError, match=r"mine\.py.*ZeroDivisionError"):
+        load_config(path)
+    path.write_text("from egojax.configs.demo import *\nget_config().data.spilt = 'x'\n")
+    with pytest.raises(UserError, match="spilt"):
         load_config(path)

@@ -3,6 +3,7 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
+from egojax.tfds_builders.egtea import Egtea
 
 import egojax
 from egojax import UserError
@@ -67,9 +68,17 @@ def test_a_test_split_that_the_model_has_seen_is_refused(model, data_dir):
 
 
 def test_released_weights_get_a_threshold_and_are_not_confused_with_generated_data(model, data_dir):
-    seen = dataclasses.replace(model.config.trained_on[0], annotations=egtea.OFFICIAL_ANNOTATIONS)
+    seen = dataclasses.replace(model.config.trained_on[0], origin="egtea")
     spec = dataclasses.replace(model.config, threshold=None, trained_on=(seen,))
     scores = egojax.evaluate(
         egojax.Model(spec, model.variables), data_dir=data_dir, split="test_split2"
     )
     assert scores["generated"] and 0 <= scores["full"]["threshold"] <= 0.02
+
+
+def test_the_leak_is_seen_after_the_lists_are_edited(model, raw_copy, tmp_path):
+    path = egtea.annotation_paths(raw_copy)["train_split1"]
+    path.write_text(path.read_text().split("\n", 1)[1])
+    Egtea(raw_copy, data_dir=tmp_path / "data").prepare()
+    with pytest.raises(UserError, match="2 of the 3 clips"):
+        egojax.evaluate(model, data_dir=tmp_path / "data", split="test_split2")

@@ -77,3 +77,14 @@ def test_a_loss_that_is_not_finite_stops_the_run(tmp_path):
     with pytest.raises(UserError, match="finite by step 1"):
         log.write(1, 0.1)
     log.close()
+
+
+def test_another_tools_run_is_refused(data_dir, tmp_path):
+    (tmp_path / "config.json").write_text('{"format": 1, "run": "mine"}')
+    with pytest.raises(UserError, match="holds other files"):
+        egojax.train(tiny_config(), data_dir=data_dir, workdir=tmp_path)
+
+
+def test_a_path_that_orbax_would_spoil_is_refused(data_dir, tmp_path):
+    with pytest.raises(UserError, match="cannot save under"):
+        egojax.train(tiny_config(), data_dir=data_dir, workdir=tmp_path / "old[1]/run")

@@ -4,7 +4,7 @@ import optax
 import pytest
 
 from egojax.tasks.build import build
-from egojax.training.optimizer import Optimizer
+from egojax.training.optimizer import AdamW
 from egojax.training.step import DEVICE_AXIS, State, make_train_step, replicate
 from tests.helpers import noise
 
@@ -94,9 +94,9 @@ def test_the_step_lowers_for_accelerators_with_plain_operators(model):
 
 
 def test_the_schedule_and_decay_are_the_papers():
-    rates = [float(Optimizer().schedule(250)(step)) for step in (0, 25, 50, 150, 250)]
+    rates = [float(AdamW().schedule(250)(step)) for step in (0, 25, 50, 150, 250)]
     assert rates == pytest.approx([1e-6, 5.05e-5, 1e-4, 5.05e-5, 1e-6], rel=1e-4)
-    optimizer = Optimizer(least_learning_rate=1e-4).transformation(250)
+    optimizer = AdamW(least_learning_rate=1e-4).transformation(250)
     params = {"kernel": np.ones((1, 1), np.float32), "bias": np.ones(1, np.float32)}
     updates, _ = optimizer.update(
         jax.tree.map(np.zeros_like, params), optimizer.init(params), params

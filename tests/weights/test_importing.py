@@ -12,7 +12,7 @@ import egojax
 from egojax import UserError
 from egojax.cli import main
 from egojax.training.config import model_spec
-from egojax.weights.fitting import import_state_dict
+from egojax.weights.fitting import import_state_dicts
 from egojax.weights.importing import import_weights
 from egojax.weights.torch_files import read_state_dict
 from tests.helpers import tiny_config
@@ -43,7 +43,7 @@ def test_every_weight_is_accounted_for(change, cause):
     state = zeros(CASES / "glc_gaze.layout.json")
     change(state)
     with pytest.raises(UserError, match=f"the.pyth: .*{cause}"):
-        import_state_dict(state, SPEC, "the.pyth")
+        import_state_dicts([("the.pyth", state)], SPEC)
 
 
 @pytest.mark.full_size
@@ -77,7 +77,7 @@ def test_kinetics_is_a_starting_point(real_data, tmp_path, layout, spatial, temp
         model.predict("any.mp4")
 
     ablation = model_spec(egojax.load_config("glc_egtea_no_global_token"))
-    started = import_weights(tmp_path / "k", ablation).variables["params"]["encoder"]
+    started = import_weights([tmp_path / "k"], ablation).variables["params"]["encoder"]
     np.testing.assert_array_equal(started["spatial_position"], encoder["spatial_position"])
 
 
@@ -102,13 +102,13 @@ def test_a_released_checkpoint_imports_through_the_command(tmp_path):
 
 def test_a_saved_model_starts_another_only_if_it_fits(run, model):
     spec = model_spec(tiny_config())
-    imported = import_weights(run, spec)
+    imported = import_weights([run], spec)
     np.testing.assert_equal(
         flatten_dict(imported.variables), flatten_dict(jax.device_get(model.variables))
     )
     assert imported.spec.trained_on == model.config.trained_on
     with pytest.raises(UserError, match="another model"):
-        import_weights(run, dataclasses.replace(spec, settings={**spec.settings, "width": 16}))
+        import_weights([run], dataclasses.replace(spec, settings={**spec.settings, "width": 16}))
 
 
 def test_the_real_file_of_another_model_is_refused(real_data):
@@ -116,7 +116,7 @@ def test_the_real_file_of_another_model_is_refused(real_data):
     path = real_data / "weights/i3d_iga_best1_attn.pt"
     assert read_state_dict(path)["fc.weight"].flat[0] == pytest.approx(0.05810694)
     with pytest.raises(UserError, match=r"attn\.pt: weights of another model"):
-        import_weights(path, SPEC)
+        import_weights([path], SPEC)
 
 
 def test_loading_runs_no_code_from_the_file(tmp_path):

@@ -1,0 +1,39 @@
+"""One window of a prepared clip, as tasks take it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from egojax.data.dataset import Dataset
+from egojax.data.gaze import Event
+from egojax.data.index import Clip
+from egojax.data.views import View
+from egojax.tasks.spec import Preprocessing
+
+if TYPE_CHECKING:
+    from jaxtyping import Int
+
+Example = dict[str, np.ndarray]
+
+
+def window_offsets(preprocessing: Preprocessing, fps: float) -> Int[np.ndarray, "time"]:
+    """A window's frames, counted from its first, in a video at `fps`."""
+    return np.round(np.arange(preprocessing.frames) * preprocessing.interval * fps).astype(int)
+
+
+def read_example(
+    dataset: Dataset, clip: Clip, frames: Int[np.ndarray, "time"], view: View, with_flow: bool
+) -> Example:
+    """Past the clip's end the last frame repeats, with its gaze and with no flow."""
+    held = np.minimum(frames, clip.length - 1)
+    gaze = dataset.gaze(clip).at(held)
+    example = {
+        "rgb": dataset.render(clip, held, view),
+        "gaze": np.nan_to_num(view.from_frame(gaze.position)).astype(np.float32),
+        "tracked": gaze.tracked,
+        "fixating": gaze.event == Event.FIXATION,
+        "action": np.array(clip.labels["action"], np.int32),
+    }
+    return example | dataset.render_flow(clip, frames, view) if with_flow else example

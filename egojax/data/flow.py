@@ -1,0 +1,99 @@
+"""Optical flow as it is stored: two 8-bit JPEGs a frame, for dx and dy.
+
+`prepare` and `predict` both go through `estimate`, so a model sees the same flow from either.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+import PIL.Image
+import simplejpeg
+
+from egojax import ops
+from egojax.data.views import View, scaled_size
+from egojax.errors import UserError
+
+if TYPE_CHECKING:
+    from jaxtyping import UInt8
+
+    from egojax.data.video import FrameSize, Image
+
+    Grey = UInt8[np.ndarray, "height width"]
+
+StoredFlow = tuple[bytes, bytes]
+FORMAT = 1
+FLOW_FOLDER, FLOW_INDEX = "flow", "flow.json"
+_JPEG_QUALITY = 95
+
+
+@dataclasses.dataclass(frozen=True)
+class Flow:
+    """Computed with frames' short side at `side`, and clipped at `bound` of those pixels."""
+
+    side: int = 256
+    bound: float = 20.0
+
+    def __post_init__(self) -> None:
+        if not (16 <= self.side <= 2160 and 0 < self.bound < 1e4):
+            raise UserError(f"{self}: give a side of 16 to 2160 pixels, and a positive bound")
+
+    def __str__(self) -> str:
+        return f"--flow-side {self.side} --flow-bound {self.bound:g}"
+
+    def grey(self, image: Image, size: FrameSize) -> Grey:
+        smaller = scaled_size(size, self.side, multiple=2)
+        picture = PIL.Image.fromarray(image).convert("L")
+        return np.asarray(picture.resize(smaller, PIL.Image.Resampling.BILINEAR))
+
+    def estimate(
+        self,
+        pairs: Sequence[tuple[Grey, Grey]],
+        gains: Sequence[float] | None = None,
+        device: Any = None,
+    ) -> list[StoredFlow]:
+        """`gains` scale the fields first, for frames that are not the model's interval apart."""
+        size, fields = pairs_per_call(), []
+        for first in range(0, len(pairs), size):
+            batch = np.array(pairs[first : first + size])
+            padded = np.pad(batch, [(0, size - len(batch)), (0, 0), (0, 0), (0, 0)])
+            fields.append(ops.tv_l1(jax.device_put(padded, device)))
+        each = (field for batch in fields for field in np.asarray(batch))
+        return [self.encode(f * g) for f, g in zip(each, gains or [1] * len(pairs), strict=False)]
+
+    def encode(self, field: np.ndarray) -> StoredFlow:
+        levels = np.round((np.clip(field / self.bound, -1, 1) + 1) * 127.5).astype(np.uint8)
+        u, v = (
+            simplejpeg.encode_jpeg(levels[..., [axis]].copy(), _JPEG_QUALITY, "GRAY", "Gray")
+            for axis in (0, 1)
+        )
+        return u, v
+
+    def still(self, size: FrameSize) -> StoredFlow:
+        """For a clip of one frame."""
+        return self.encode(np.zeros((*scaled_size(size, self.side)[::-1], 2)))
+
+    def render(self, stored: Sequence[StoredFlow | None], view: View) -> dict[str, np.ndarray]:
+        """`flow` in levels, and `flow_scale`: the view's pixels per level above 127.5.
+
+        The scale negates dx in a flipped view, and is 0 for a frame with no flow (None).
+        """
+        levels = np.zeros((len(stored), view.size[1], view.size[0], 2), np.uint8)
+        scale = np.zeros((len(stored), 2), np.float32)
+        for i, jpegs in enumerate(stored):
+            if jpegs is not None:
+                field = np.concatenate([simplejpeg.decode_jpeg(jpeg, "GRAY") for jpeg in jpegs], -1)
+                levels[i] = view.render(field)
+                scale[i] = np.divide(view.resized, field.shape[1::-1]) * (self.bound / 127.5)
+        return {
+            "flow": levels,
+            "flow_scale": scale * np.array([-1 if view.flip else 1, 1], np.float32),
+        }
+
+
+def pairs_per_call() -> int:
+    return 1 if jax.default_backend() == "cpu" else 24
