@@ -19,7 +19,7 @@ lint: .venv/dev-ready
 	$(BIN)/lint-imports
 
 bench: .venv/torch-ready
-	$(BIN)/python -m benchmarks.glc $(ARGS)
+	$(BIN)/python -m benchmarks.run $(ARGS)
 
 acceptance: .venv/torch-ready
 	$(BIN)/pytest -m acceptance -s $(ARGS)

@@ -8,6 +8,7 @@ import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +16,21 @@ import jax.numpy as jnp
 from egojax.processes import usable_cores
 
 Work = Callable[[], object]
+
+
+class Row(NamedTuple):
+    batch: int
+    ours: Work
+    peers: dict[str, Work]
+    peak_bytes: Callable[[], int]
+    flops: float | None = None
+
+
+def peak_bytes(jitted: Any, *arguments: Any) -> int:
+    """By the compiler's analysis, arguments included."""
+    use = jitted.lower(*arguments).compile().memory_analysis()
+    results = use.output_size_in_bytes - use.alias_size_in_bytes
+    return use.argument_size_in_bytes + use.temp_size_in_bytes + results
 
 
 def seconds(work: Work) -> float:

@@ -4,11 +4,12 @@ import shutil
 import jax
 import pytest
 from egojax.tfds_builders.egtea import Egtea
+from egojax.tfds_builders.flow import add_flow
 from hypothesis import HealthCheck, settings
 
 import egojax
 from egojax.data.synthetic.download import synthesise
-from tests.helpers import REAL_DATA, tiny_config
+from tests.helpers import REAL_DATA, TINY_FLOW, tiny_action_config, tiny_config
 
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 4)
@@ -21,6 +22,13 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    # The quick tests run tiny programs, and would spend most of their time optimising them.
+    quick = not (item.get_closest_marker("full_size") or item.get_closest_marker("acceptance"))
+    jax.config.update("jax_disable_most_optimizations", quick)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -53,7 +61,8 @@ def raw_copy(raw, tmp_path):
 @pytest.fixture(scope="session")
 def data_dir(raw, tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
-    Egtea(raw, data_dir=folder).prepare()
+    builder = Egtea(raw, data_dir=folder)
+    add_flow(builder, builder.prepare(), TINY_FLOW)
     return folder
 
 
@@ -68,3 +77,15 @@ def run(data_dir, tmp_path_factory):
 @pytest.fixture(scope="session")
 def model(run):
     return egojax.load(run)
+
+
+@pytest.fixture(scope="session")
+def action_run(data_dir, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs") / "action"
+    egojax.train(tiny_action_config(), data_dir=data_dir, workdir=folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def action_model(action_run):
+    return egojax.load(action_run)

@@ -6,6 +6,7 @@ import av
 import numpy as np
 
 import egojax
+from egojax.data.flow import Flow
 
 CHECKOUT = Path(__file__).parents[1]
 REAL_DATA = CHECKOUT.parent / "shared" / "data"
@@ -23,6 +24,23 @@ TINY = {
     "checkpoint_every": 2,
     "threshold_clips": 4,
 }
+TINY_FLOW = Flow(18, 1.0)
+TINY_ACTION = {
+    "model.width": 0.03,
+    "input.frames": 16,
+    "input.size": 64,
+    "input.short_side": 72,
+    "input.flow_side": TINY_FLOW.side,
+    "input.flow_bound": TINY_FLOW.bound,
+    "batch_size": 4,
+    "steps": 4,
+    "log_every": 1,
+    "checkpoint_every": 2,
+}
+
+
+def tiny_action_config(**overrides):
+    return egojax.load_config("gaze_attention_egtea", TINY_ACTION | overrides)
 
 
 def tiny_config(**overrides):

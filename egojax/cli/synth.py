@@ -9,10 +9,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--clips", type=int, default=400, help="default: %(default)s")
     parser.add_argument("--height", type=int, default=480, help="in pixels (default: %(default)s)")
     parser.add_argument("--seed", type=int, default=0, help="default: %(default)s")
+    parser.add_argument(
+        "--misleading",
+        metavar="SHARE",
+        type=float,
+        default=0.0,
+        help="of clips whose gaze is on another item than the action's (default: %(default)s)",
+    )
 
 
 def run(args: argparse.Namespace) -> None:
     from egojax.data.synthetic.download import synthesise
 
-    synthesise(args.raw, args.clips, args.height, args.seed)
+    synthesise(args.raw, args.clips, args.height, args.seed, args.misleading)
     print(f"{args.raw}: {args.clips} generated clips")

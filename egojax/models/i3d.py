@@ -90,7 +90,7 @@ class Unit(Layer):
                 x.dtype
             )
         y, batch_mean, batch_variance = ops.batch_norm_relu(
-            convolve(kernel), scale, bias, epsilon=_EPSILON, axis_name=self.axis_name
+            convolve(kernel), scale, bias, _EPSILON, self.axis_name
         )
         # The batch's mean cancels the convolution's offset, which only the running mean sees.
         mean.value += (1 - self.momentum) * (batch_mean + offset - mean.value)
@@ -107,10 +107,11 @@ class Inception(Layer):
         direct, wide_in, wide, narrow_in, narrow, pooled = channels
         # The three 1x1 convolutions of the input are one.
         y = Unit(*self.shared, direct + wide_in + narrow_in, name="pointwise")(x)
+        parts = jnp.split(y, [direct, direct + wide_in], -1)
         branches = [
-            y[..., :direct],
-            Unit(*self.shared, wide, (3, 3, 3), name="wide")(y[..., direct:-narrow_in]),
-            Unit(*self.shared, narrow, (3, 3, 3), name="narrow")(y[..., -narrow_in:]),
+            parts[0],
+            Unit(*self.shared, wide, (3, 3, 3), name="wide")(parts[1]),
+            Unit(*self.shared, narrow, (3, 3, 3), name="narrow")(parts[2]),
             Unit(*self.shared, pooled, name="pooled")(max_pool(x, (3, 3, 3), _ONE)),
         ]
         return jnp.concatenate(branches, -1)

@@ -1,14 +1,17 @@
-"""BatchNorm on the batch's own statistics, followed by a ReLU."""
+"""BatchNorm on the batch's own statistics, followed by a ReLU.
+
+It has one form for all platforms: XLA keeps a choice between forms that hold a collective.
+"""
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
-from egojax.ops.lowering import Operator
 from egojax.ops.pointwise import at_least_float32
 
 if TYPE_CHECKING:
@@ -22,20 +25,22 @@ def _mean(rows: Rows, axis_name: str | None) -> Channels:
     return lax.pmean(local, axis_name) if axis_name else local
 
 
-def _plain(
+@functools.partial(jax.custom_vjp, nondiff_argnums=(3, 4))
+def batch_norm_relu(
     x: Rows, scale: Channels, bias: Channels, epsilon: float, axis_name: str | None
 ) -> tuple[Rows, Channels, Channels]:
+    """The result, and the mean and biased variance, which carry no gradient."""
     wide = at_least_float32(x)
     mean = _mean(wide, axis_name)
     variance = _mean(jnp.square(wide - mean), axis_name)
     y = jax.nn.relu((wide - mean) * (scale * lax.rsqrt(variance + epsilon)) + bias)
-    return y.astype(x.dtype), lax.stop_gradient(mean), lax.stop_gradient(variance)
+    return y.astype(x.dtype), mean, variance
 
 
 def _forward(
     x: Rows, scale: Channels, bias: Channels, epsilon: float, axis_name: str | None
 ) -> tuple[tuple[Rows, Channels, Channels], tuple[Array, ...]]:
-    outputs = _plain(x, scale, bias, epsilon, axis_name)
+    outputs = batch_norm_relu(x, scale, bias, epsilon, axis_name)
     return outputs, (x, scale, *outputs)
 
 
@@ -55,8 +60,4 @@ def _backward(
     return dx.astype(x.dtype), d_scale, d_bias
 
 
-_cpu = jax.custom_vjp(_plain, nondiff_argnums=(3, 4))
-_cpu.defvjp(_forward, _backward)
-
-batch_norm_relu = Operator(_plain, _cpu)
-"""`(x, scale, bias, epsilon=, axis_name=)`: the result, and the mean and biased variance."""
+batch_norm_relu.defvjp(_forward, _backward)

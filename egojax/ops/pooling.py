@@ -57,10 +57,14 @@ def _pool_axis_backward(along: Pass, winner: Array, dy: Volume) -> tuple[Volume]
     axis, size, window, step, (before, _) = along
     groups = -(-size // step)
     phases = np.arange(step, dtype=np.int8).reshape(-1, *[1] * (dy.ndim - axis - 1))
+    first, last = -((window - 1 - before) // step), (step - 1 + before) // step
+    padded = [_pad(x, axis, (-first, groups - dy.shape[axis] + last), 0) for x in (winner, dy)]
     terms = []
-    for offset in range(-((window - 1 - before) // step), (step - 1 + before) // step + 1):
-        edges = (-offset, groups - dy.shape[axis] + offset)
-        won, gradient = (jnp.expand_dims(_pad(x, axis, edges, 0), axis + 1) for x in (winner, dy))
+    for at, offset in enumerate(range(first, last + 1)):
+        won, gradient = (
+            jnp.expand_dims(lax.slice_in_dim(x, at, at + groups, axis=axis), axis + 1)
+            for x in padded
+        )
         terms.append(jnp.where(won == phases + (before - step * offset), gradient, 0))
     dx = functools.reduce(jnp.add, terms).reshape(*dy.shape[:axis], -1, *dy.shape[axis + 1 :])
     return (lax.slice_in_dim(dx, 0, size, axis=axis),)

@@ -82,10 +82,10 @@ def train(
             spec, state = _first_state(spec, config, dataset, start, optimizer)
         else:
             _log.info("%s: resuming from step %d of %d", run, resumed, steps)
-            spec, state = _saved_state(run, resumed, optimizer)
+            spec, state = _saved_state(run, config.seed, resumed, optimizer)
         run_folder.record(run, description)
         first, state = int(state.step), replicate(state)
-        train_step = make_train_step(task, optimizer, config.seed)
+        train_step = make_train_step(task, optimizer)
         batches = training_batches(clips, augmenter, config.seed, config.batch_size, first)
         checkpoints = stack.enter_context(contextlib.closing(CheckpointWriter(run)))
 
@@ -148,13 +148,17 @@ def _first_state(
         index.name, config.data.split, index.origin, index.fingerprint, index.generated
     )
     spec = dataclasses.replace(spec, trained_on=(*spec.trained_on, seen), untrained=())
-    return spec, State(jnp.int32(0), variables, optimizer.init(variables["params"]))
+    return spec, State(
+        jnp.int32(config.seed), jnp.int32(0), variables, optimizer.init(variables["params"])
+    )
 
 
 def _saved_state(
-    run: Path, step: int, optimizer: optax.GradientTransformation
+    run: Path, seed: int, step: int, optimizer: optax.GradientTransformation
 ) -> tuple[ModelSpec, State]:
     folder = find_model(run)
     spec, variables = read_model(folder)
     moments = read_optimizer(folder, jax.eval_shape(optimizer.init, variables["params"]))
-    return dataclasses.replace(spec, threshold=None), State(jnp.int32(step), variables, moments)
+    return dataclasses.replace(spec, threshold=None), State(
+        jnp.int32(seed), jnp.int32(step), variables, moments
+    )

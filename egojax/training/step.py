@@ -20,6 +20,9 @@ Devices = Sequence[Any] | None
 
 
 class State(NamedTuple):
+    """The seed is here, not in the program, so that runs with other seeds compile nothing."""
+
+    seed: Int[Array, ""]
     step: Int[Array, ""]
     variables: Variables
     optimizer: optax.OptState
@@ -43,7 +46,7 @@ def _over_devices(
 
 
 def make_train_step(
-    task: Task, optimizer: optax.GradientTransformation, seed: int, devices: Devices = None
+    task: Task, optimizer: optax.GradientTransformation, devices: Devices = None
 ) -> Callable[[State, Batch], tuple[State, dict[str, Array]]]:
     """The step consumes the state that it is given. `task` must be built with `DEVICE_AXIS`."""
 
@@ -51,7 +54,7 @@ def make_train_step(
         # A clip's key follows from its place in the whole batch, whichever device has it.
         clips = len(batch["rgb"])
         places = jax.lax.axis_index(DEVICE_AXIS) * clips + jnp.arange(clips)
-        step_key = jax.random.fold_in(jax.random.key(seed), state.step)
+        step_key = jax.random.fold_in(jax.random.key(state.seed), state.step)
         clip_keys = jax.vmap(jax.random.fold_in, (None, 0))(step_key, places)
 
         def local_share(params: Any) -> tuple[Array, tuple[dict[str, Array], Variables]]:
@@ -69,7 +72,7 @@ def make_train_step(
         updates, optimizer_state = optimizer.update(grads, state.optimizer, params)
         variables = {**state.variables, **updated, "params": optax.apply_updates(params, updates)}
         metrics = {"loss": sum(terms.values()), **terms, "gradient_norm": optax.tree.norm(grads)}
-        return State(state.step + 1, variables, optimizer_state), metrics
+        return State(state.seed, state.step + 1, variables, optimizer_state), metrics
 
     return _over_devices(step, devices, out_axes=None, donate_argnums=0)
 

@@ -4,7 +4,7 @@ import optax
 import pytest
 
 from egojax.tasks.build import build
-from egojax.training.optimizer import AdamW
+from egojax.training.optimizer import AdamW, Sgd
 from egojax.training.step import DEVICE_AXIS, State, make_train_step, replicate
 from tests.helpers import noise
 
@@ -20,12 +20,13 @@ RECORDER = optax.trace(decay=0)
 
 def stepper(model, devices, dtype="float32"):
     devices = jax.devices()[:devices]
-    step = make_train_step(build(model.config, dtype, DEVICE_AXIS), RECORDER, 0, devices)
+    step = make_train_step(build(model.config, dtype, DEVICE_AXIS), RECORDER, devices)
 
     def run(number=0, batch=BATCH):
         variables = jax.tree.map(np.array, model.variables)
         before = replicate(
-            State(np.int32(number), variables, RECORDER.init(variables["params"])), devices
+            State(np.int32(0), np.int32(number), variables, RECORDER.init(variables["params"])),
+            devices,
         )
         after, metrics = step(before, batch)
         assert all(leaf.is_deleted() for leaf in jax.tree.leaves(before.variables["params"]))
@@ -85,9 +86,11 @@ def test_bfloat16_follows_float32(model, on_one_device):
 
 
 def test_the_step_lowers_for_accelerators_with_plain_operators(model):
-    step = make_train_step(build(model.config, "bfloat16", DEVICE_AXIS), RECORDER, 0)
+    step = make_train_step(build(model.config, "bfloat16", DEVICE_AXIS), RECORDER)
     variables = jax.device_get(model.variables)
-    state = State(np.int32(0), variables, jax.device_get(RECORDER.init(variables["params"])))
+    state = State(
+        np.int32(0), np.int32(0), variables, jax.device_get(RECORDER.init(variables["params"]))
+    )
     for platform in ("tpu", "cuda"):
         program = jax.export.export(jax.jit(step), platforms=[platform])(state, BATCH).mlir_module()
         assert "feature_group_count = 8" in program and "select_and_scatter" in program
@@ -102,3 +105,13 @@ def test_the_schedule_and_decay_are_the_papers():
         jax.tree.map(np.zeros_like, params), optimizer.init(params), params
     )
     assert (updates["kernel"].item(), updates["bias"].item()) == pytest.approx((-0.05 * 1e-4, 0))
+
+
+def test_sgd_is_the_papers():
+    rates = [float(Sgd().schedule(18_000)(step)) for step in (0, 7_999, 8_000, 14_999, 15_000)]
+    assert rates == pytest.approx([0.032, 0.032, 0.0032, 0.0032, 0.00032])
+    optimizer, params = Sgd().transformation(100), np.float32([1000.0])
+    first, state = optimizer.update(np.float32([50.0]), optimizer.init(params), params)
+    second, _ = optimizer.update(np.float32([0.0]), state, params)
+    assert first.item() == pytest.approx(-0.032 * (20 + 0.04))
+    assert second.item() == pytest.approx(-0.032 * (0.9 * 20.04 + 0.04))

@@ -16,6 +16,7 @@ from egojax.weights.fitting import import_state_dicts
 from egojax.weights.importing import import_weights
 from egojax.weights.torch_files import read_state_dict
 from tests.helpers import tiny_config
+from tests.parity import gaze_attention_case
 from tests.parity.glc_case import CASES, SPEC, imported_variables, released_weights
 
 
@@ -130,3 +131,71 @@ def test_loading_runs_no_code_from_the_file(tmp_path):
     with pytest.raises(UserError, match="plain weights"):
         read_state_dict(tmp_path / "w.pt")
     assert not (tmp_path / "ran").exists()
+
+
+def real_head(real_data):
+    torch = pytest.importorskip("torch")
+    path = real_data / "weights/i3d_iga_best1_attn.pt"
+    return torch, path, {f"attn.{k}": torch.from_numpy(v) for k, v in read_state_dict(path).items()}
+
+
+@pytest.mark.full_size
+def test_the_real_attention_head_loads_and_agrees_with_the_baseline(real_data, tmp_path):
+    torch, real_file, head = real_head(real_data)
+    from benchmarks.baseline.torch_gaze_attention import GazeAttention
+
+    files = gaze_attention_case.released_files()
+    for part in ("gaze", "base"):
+        torch.save(
+            {f"module.{k}": torch.from_numpy(v) for k, v in files[part].items()}, tmp_path / part
+        )
+    names = real_data / "egtea/action_annotation/action_idx.txt"
+    words = [
+        tmp_path / "gaze",
+        real_file,
+        tmp_path / "base",
+        "--classes",
+        names,
+        "--out",
+        tmp_path / "m",
+    ]
+    assert main(["import", "gaze_attention_egtea", *map(str, words)]) == 0
+    model = egojax.load(tmp_path / "m")
+    assert model.config.classes[1] == "Open fridge" and not model.config.untrained
+
+    rng = np.random.default_rng(0)
+    features, gaze = rng.random((3, 7, 7, 1024), "f"), np.eye(49, dtype="f")[[5, 20, 48]]
+    ours = model.module.apply(model.variables, features, gaze, method="classify")
+    inputs = torch.tensor(gaze)[None], torch.tensor(features).permute(3, 0, 1, 2)[None]
+    expected = GazeAttention(head).classify(*inputs)[0].numpy()
+    np.testing.assert_allclose(ours, expected, atol=1e-5 * np.abs(expected).max(), rtol=0)
+
+
+@pytest.mark.full_size
+@pytest.mark.parametrize(
+    "config", ["gaze_attention_egtea", "gaze_attention_egtea_rgb", "i3d_egtea"]
+)
+def test_both_kinds_of_i3d_backbone_are_starting_points(real_data, config):
+    spec = model_spec(egojax.load_config(config))
+    kinetics = [
+        (s, zeros(real_data / f"weights/pytorch_i3d_{s}_imagenet.keys.json"))
+        for s in ("flow", "rgb")
+    ]
+    for files in (kinetics, [("both", gaze_attention_case.released_files()["base"])]):
+        new = {name.split("/")[1] for name in import_state_dicts(files, spec).spec.untrained}
+        assert new == ({"head"} if config == "i3d_egtea" else {"head", "gaze_network"})
+
+
+@pytest.mark.parametrize(
+    ("parts", "cause"),
+    [
+        (["attn"], "lacks"),
+        (["base", "attn"], "lacks .*gaze_network"),
+        (["base", "gaze"], "lacks .*head"),
+        (["base", "gaze", "attn", "gaze"], "give each part once"),
+    ],
+)
+def test_the_authors_files_must_all_be_there_once(parts, cause):
+    files = gaze_attention_case.released_files()
+    with pytest.raises(UserError, match=cause):
+        import_state_dicts([(part, files[part]) for part in parts], gaze_attention_case.SPEC)

@@ -43,7 +43,7 @@ class GeneratedClip:
         return "{}-{}-{}-F{:06}-F{:06}".format(self.recording, *milliseconds, start, end)
 
 
-def plan_recordings(clips: int, seed: int) -> list[list[GeneratedClip]]:
+def plan_recordings(clips: int, seed: int, misleading: float = 0.0) -> list[list[GeneratedClip]]:
     """`OP` subjects get BeGaze 3.1 and `P` subjects 3.4, as in EGTEA."""
     recordings = []
     per_recording = min(_CLIPS_PER_RECORDING, -(-clips // 2))
@@ -52,25 +52,37 @@ def plan_recordings(clips: int, seed: int) -> list[list[GeneratedClip]]:
         recording = f"{'P' if index % 2 else 'OP'}{index // 2 + 1:02}-R01-Generated{seed}"
         planned, frame = [], _GAP_FRAMES
         for number in range(first, min(first + per_recording, clips)):
-            planned.append(GeneratedClip(recording, number, frame, Scene.draw(seed, number)))
+            planned.append(
+                GeneratedClip(recording, number, frame, Scene.draw(seed, number, misleading))
+            )
             frame += planned[-1].scene.frames + _GAP_FRAMES
         recordings.append(planned)
     return recordings
 
 
-def synthesise(raw: Path, clips: int = 400, height: int = 480, seed: int = 0) -> None:
+def synthesise(
+    raw: Path, clips: int = 400, height: int = 480, seed: int = 0, misleading: float = 0.0
+) -> None:
     """Writes the dataset, unless `raw` already holds exactly this one."""
     if not _FOLDS <= clips <= MOST_CLIPS or not 48 <= height <= 1440 or height % 6 or seed < 0:
         raise UserError(
             f"give {_FOLDS} to {MOST_CLIPS} clips, a height of 48 to 1440 that 6 divides, "
             "and a seed of at least 0"
         )
-    settings = {"format": FORMAT, "clips": clips, "height": height, "seed": seed}
+    if not 0 <= misleading <= 1:
+        raise UserError(f"the share of misleading gaze is {misleading}; give 0 to 1")
+    settings = {
+        "format": FORMAT,
+        "clips": clips,
+        "height": height,
+        "seed": seed,
+        "misleading": misleading,
+    }
     marker = raw / egtea.GENERATED_MARKER
     if marker.is_file() and read_json(marker, FORMAT) == settings:
         return
     require_unused(raw)
-    recordings = plan_recordings(clips, seed)
+    recordings = plan_recordings(clips, seed, misleading)
     with staged(raw) as draft, process_pool() as pool:
         _write_annotations(draft, [clip for recording in recordings for clip in recording])
         write = functools.partial(_write_recording, draft, height, seed)

@@ -46,14 +46,16 @@ class Scene:
     table: Float[np.ndarray, "3"]
     glances: list[tuple[float, Float[np.ndarray, "2"]]]
     blink: float
+    recorded: int
 
     @classmethod
-    def draw(cls, seed: int, number: int) -> Scene:
+    def draw(cls, seed: int, number: int, misleading: float = 0.0) -> Scene:
+        """With probability `misleading`, recorded gaze is on another plate than the action's."""
         rng = np.random.default_rng([seed, number])
         # As in EGTEA, most clips are shorter than GLC's window, and a few are far longer.
         frames = int(rng.integers(60, 100) if rng.random() < 0.06 else rng.integers(20, 37))
         seconds = frames / FPS
-        return cls(
+        scene = cls(
             frames=frames,
             places=_scatter_plates(rng),
             colours=rng.permutation(PLATES),
@@ -71,7 +73,10 @@ class Scene:
                 for _ in range(rng.poisson(0.6 * seconds))
             ],
             blink=rng.uniform(0, seconds + 2),
+            recorded=0,
         )
+        away = int(rng.integers(1, PLATES)) * (rng.random() < misleading)
+        return dataclasses.replace(scene, recorded=(scene.attended + away) % PLATES)
 
     @property
     def verb(self) -> int:
@@ -97,8 +102,8 @@ class Scene:
         return self.places @ rotation.T + shift
 
     def gaze(self, time: float) -> tuple[Float[np.ndarray, "2"], Event]:
-        """On the attended plate, but for darts away and back, and a blink."""
-        point = self.plates(time)[self.attended]
+        """On one plate, but for darts away and back, and a blink."""
+        point = self.plates(time)[self.recorded]
         if 0 <= time - self.blink < 0.15:
             return point, Event.UNTRACKED
         for peak, elsewhere in self.glances:

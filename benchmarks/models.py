@@ -1,0 +1,204 @@
+"""The full-size models and their PyTorch baselines, as work to time."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import torch
+from torch import Tensor
+
+from benchmarks.baseline.torch_gaze_attention import GazeAttention
+from benchmarks.baseline.torch_glc import Glc, heatmap_loss
+from benchmarks.timing import Row, Work, peak_bytes
+from egojax.estimators import realization_losses
+from egojax.tasks.action import latent_target
+from egojax.tasks.build import build
+from egojax.tasks.heatmaps import gaze_target
+from egojax.training.optimizer import AdamW, Sgd
+from egojax.training.step import DEVICE_AXIS, State, make_train_step, replicate
+from tests.parity import gaze_attention_case, glc_case
+
+DEVICE = "cuda" if jax.default_backend() == "gpu" else "cpu"
+PEERS = ("eager", "channels_last", "compiled")
+Tensors = dict[str, Tensor]
+
+
+def _run_glc(weights: Tensors, batch: Tensors, training: bool) -> Tensor:
+    logits = Glc(weights, training, fused=True).gaze((batch["rgb"] / 255 - 0.45) / 0.225)
+    return heatmap_loss(logits, batch["target"]) if training else logits
+
+
+def _run_gaze_attention(weights: Tensors, batch: Tensors, training: bool) -> Tensor:
+    model = GazeAttention(weights, training)
+    rgb, flow = batch["rgb"] / 127.5 - 1, batch["flow"] / 127.5 - 1
+    if training:
+        target = batch["target"].flatten(2)
+        noise = -torch.empty_like(target).exponential_().log()
+        return torch.stack(model.loss(rgb, flow, target, batch["action"].long(), noise, 1000)).sum()
+    logits, features = model.encode(rgb, flow)
+    return model.classify(
+        torch.nn.functional.one_hot(logits.flatten(2).argmax(-1), 49).float(), features
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class Subject:
+    case: ModuleType
+    flops: float
+    paper_batch: int
+    recipe: AdamW | Sgd
+    target: Callable[[dict[str, Any]], jax.Array]
+    run_peer: Callable[[Tensors, Tensors, bool], Tensor]
+    peer_optimizer: Callable[[list[Tensor]], torch.optim.Optimizer]
+
+
+SUBJECTS = {
+    "glc": Subject(
+        glc_case,
+        188e9,
+        16,
+        AdamW(),
+        lambda batch: gaze_target(batch["gaze"], 64),
+        _run_glc,
+        lambda weights: torch.optim.AdamW(weights, 1e-6, weight_decay=0.05, fused=True),
+    ),
+    "gaze_attention": Subject(
+        gaze_attention_case,
+        162e9,
+        24,
+        Sgd(),
+        lambda batch: latent_target(batch["gaze"], batch["fixating"], 7),
+        _run_gaze_attention,
+        lambda weights: torch.optim.SGD(weights, 0.032, 0.9, weight_decay=4e-5, fused=True),
+    ),
+}
+
+
+def make_batch(subject: Subject, clips: int) -> dict[str, np.ndarray]:
+    rng, preprocessing = np.random.default_rng(0), subject.case.SPEC.preprocessing
+    frames, *plane, _ = preprocessing.clip_shape
+    batch: dict[str, np.ndarray] = {
+        "rgb": rng.integers(256, size=(clips, frames, *plane, 3), dtype=np.uint8),
+        "gaze": rng.random((clips, frames, 2), np.float32),
+        "tracked": np.ones((clips, frames), bool),
+        "fixating": np.ones((clips, frames), bool),
+        "action": np.arange(clips, dtype=np.int32) % 106,
+    }
+    if preprocessing.flow_side:
+        batch["flow"] = rng.integers(256, size=(clips, frames, *plane, 2), dtype=np.uint8)
+        batch["flow_scale"] = np.full((clips, frames, 2), 20 / 127.5, np.float32)
+    return batch
+
+
+def ours(
+    subject: Subject, training: bool, batch: dict[str, np.ndarray], dtype: str
+) -> tuple[Work, Callable[[], int]]:
+    """The work, and a function that gives its peak memory."""
+    devices, spec = jax.local_devices()[:1], subject.case.SPEC
+    variables = replicate(subject.case.imported_variables(), devices)
+    if not training:
+        predict = jax.jit(build(spec, dtype).predict)
+        return lambda: predict(variables, batch), lambda: peak_bytes(predict, variables, batch)
+    optimizer = subject.recipe.transformation(10_000)
+    step = make_train_step(build(spec, dtype, DEVICE_AXIS), optimizer, devices)
+    moments = optimizer.init(variables["params"])
+    state = replicate(State(jnp.int32(0), jnp.int32(0), variables, moments), devices)
+
+    def train() -> State:
+        nonlocal state
+        state, _ = step(state, batch)
+        return state
+
+    return train, lambda: peak_bytes(jax.jit(step, donate_argnums=0), state, batch)
+
+
+def _peer_weights(subject: Subject, training: bool, layout: torch.memory_format) -> Tensors:
+    weights = {}
+    for name, array in subject.case.released_weights().items():
+        tensor = torch.tensor(array, device=DEVICE)
+        tensor = tensor.contiguous(memory_format=layout) if tensor.ndim == 5 else tensor
+        weights[name] = tensor.requires_grad_(training and array.ndim > 0 and "running" not in name)
+    return weights
+
+
+def _wait() -> None:
+    if DEVICE == "cuda":
+        torch.cuda.synchronize()
+
+
+def peer(
+    subject: Subject, training: bool, batch: dict[str, np.ndarray], dtype: str, variant: str
+) -> Work:
+    """With fused attention and optimizers, and without drop-path or dropout, which cost time."""
+    layout = torch.contiguous_format if variant == "eager" else torch.channels_last_3d
+    weights = _peer_weights(subject, training, layout)
+    run = torch.compile(subject.run_peer) if variant == "compiled" else subject.run_peer
+    on_host = {
+        k: torch.tensor(np.asarray(v))
+        for k, v in (batch | {"target": subject.target(batch)}).items()
+    }
+    trained = [weight for weight in weights.values() if weight.requires_grad]
+    optimizer = subject.peer_optimizer(trained) if training else None
+
+    def work() -> None:
+        inputs = {name: tensor.to(DEVICE) for name, tensor in on_host.items()}
+        for name in inputs.keys() & {"rgb", "flow"}:
+            inputs[name] = inputs[name].permute(0, 4, 1, 2, 3).contiguous(memory_format=layout)
+        with (
+            torch.set_grad_enabled(training),
+            torch.autocast(DEVICE, torch.bfloat16, enabled=dtype == "bfloat16"),
+        ):
+            result = run(weights, inputs, training)
+        if optimizer:
+            result.backward()
+            torch.nn.utils.clip_grad_norm_(trained, subject.recipe.clip_norm)
+            optimizer.step()
+            optimizer.zero_grad()
+        _wait()
+
+    return work
+
+
+def model_row(name: str, training: bool, clips: int | None, dtype: str, peers: list[str]) -> Row:
+    subject = SUBJECTS[name]
+    clips = clips or (1 if DEVICE == "cpu" else subject.paper_batch)
+    batch = make_batch(subject, clips)
+    work, memory = ours(subject, training, batch, dtype)
+    rivals = {variant: peer(subject, training, batch, dtype, variant) for variant in peers}
+    return Row(clips, work, rivals, memory, clips * subject.flops * (3 if training else 1))
+
+
+def realizations_row(clips: int = 24) -> Row:
+    subject, rng = SUBJECTS["gaze_attention"], np.random.default_rng(0)
+    module = build(subject.case.SPEC).module
+    features = rng.random((clips, 3, 7, 7, 1024), np.float32)
+    gaze, labels = np.eye(49, dtype=np.float32)[rng.integers(49, size=(clips, 3))], np.arange(clips)
+
+    def one_clip(head: Any, features: jax.Array, sample: jax.Array, label: jax.Array) -> jax.Array:
+        def loss(z: jax.Array) -> jax.Array:
+            logits: Any = module.apply({"params": {"head": head}}, features, z, method="classify")
+            return -jax.nn.log_softmax(logits)[label]
+
+        return realization_losses(loss, sample)
+
+    score = jax.jit(jax.vmap(one_clip, (None, 0, 0, 0)))
+    arguments = jax.device_put(
+        (subject.case.imported_variables()["params"]["head"], features, gaze, labels)
+    )
+    baseline = GazeAttention(_peer_weights(subject, False, torch.contiguous_format))
+    arrays = gaze.reshape(clips, 3, 7, 7), features.transpose(0, 4, 1, 2, 3), labels
+    tensors = [torch.tensor(array, device=DEVICE).contiguous() for array in arrays]
+
+    def theirs() -> None:
+        baseline.realization_losses(*tensors)
+        _wait()
+
+    return Row(
+        clips, lambda: score(*arguments), {"eager": theirs}, lambda: peak_bytes(score, *arguments)
+    )
