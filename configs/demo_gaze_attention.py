@@ -1,6 +1,7 @@
-"""A small gaze-attention model that learns `egojax synth`'s actions in minutes on a CPU.
+"""A small gaze-attention model for `egojax synth`'s scenes, which trains on a CPU.
 
-egojax demo
+egojax prepare egtea RAW --data-dir data --flow --flow-side 36 --flow-bound 1
+egojax train demo_gaze_attention --data-dir data --workdir RUN
 """
 
 from ml_collections import ConfigDict

@@ -1,4 +1,4 @@
-"""Gaze estimation in first-person video, in JAX."""
+"""Gaze estimation and action recognition in first-person video, in JAX."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

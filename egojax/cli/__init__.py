@@ -34,7 +34,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
-    parser = _Parser(prog="egojax", description="Gaze estimation in first-person video.")
+    parser = _Parser(prog="egojax", description="Gaze and actions in first-person video.")
     parser.add_argument("--version", action="version", version=importlib.metadata.version("egojax"))
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, module_name in _COMMANDS.items():

@@ -78,7 +78,10 @@ def test_a_clips_estimate_depends_on_neither_its_neighbours_nor_its_device(task)
     np.testing.assert_array_equal(jax.pmap(estimate)(*[x[:, None] for x in clips])[:, 0], changed)
 
     program = str(jax.make_jaxpr(estimate)(*clips))
-    assert len(re.findall(r"f32\[4,147,106\] = dot_general", program)) == 1
+    products = [
+        sorted(map(int, s.split(","))) for s in re.findall(r"\[([\d,]+)\] = dot_general", program)
+    ]
+    assert products.count([4, 106, 147]) == 1  # Clips, classes and realizations, in one product.
     assert "while" not in program and "scan" not in program
     assert "147,147,1024" not in program  # The realizations share their clip's features.
 
