@@ -9,7 +9,7 @@ import os
 import struct
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import av
 import numpy as np
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 MOST_PIXELS = 8192 * 8192
 # These store their duration. Others estimate it, too roughly to tell that the file was cut.
 _STATES_DURATION = ("matroska,webm", "flv", "mxf")
+# Cameras write tags in any code page, which PyAV refused by default before version 19.
+_ANY_METADATA: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__ < "19" else {}
 
 
 class Frame(NamedTuple):
@@ -109,7 +111,7 @@ class Video:
         try:
             # An absolute path is never read as a URL, and a playlist may name only local files.
             options = {"protocol_whitelist": "file"}
-            return av.open(str(self.path.absolute()), options=options, metadata_errors="ignore")
+            return av.open(str(self.path.absolute()), options=options, **_ANY_METADATA)
         except (av.FFmpegError, OSError) as error:
             raise UserError(
                 f"{self.path}: not a video, or cut short ({first_line(error)}); check that it plays"

@@ -48,6 +48,12 @@ def test_other_formats(tmp_path, name, codec, pixels):
     assert_looks_like(frames[-1].rgb(), corners())
 
 
+def test_tags_in_another_code_page_do_not_matter(tmp_path):
+    path = encode(tmp_path / "v.mp4", noise(3))
+    path.write_bytes(path.read_bytes().replace(b"VideoHandler", b"Vid\xe9oHandler"))
+    assert len(list(Video(path))) == 3
+
+
 def test_variable_rate_times_count_from_the_first_frame(tmp_path):
     times = np.array([500, 510, 600, 2000, 2033])
     video = Video(encode(tmp_path / "v.mkv", noise(5), times))
