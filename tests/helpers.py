@@ -56,7 +56,8 @@ def encode(path, images, times=None, codec="libx264", pixels="yuv420p", set_up=N
     with av.open(str(path), "w", options=options) as container:
         quiet = {"x265-params": "log-level=none"} if codec == "libx265" else {}
         stream = container.add_stream(codec, 25, quiet)
-        (stream.height, stream.width), stream.pix_fmt = images[0].shape[:2], pixels
+        context = stream.codec_context
+        (context.height, context.width), context.pix_fmt = images[0].shape[:2], pixels
         if times is not None:
             stream.time_base = stream.codec_context.time_base = Fraction(1, 1000)
         if set_up:

@@ -132,7 +132,7 @@ class Video:
 
     def _decode(self, container: av.container.InputContainer) -> Iterator[av.VideoFrame]:
         stream = self._stream(container)
-        stream.thread_type, stream.thread_count = "AUTO", self._threads
+        stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", self._threads
         end, count = 0.0, 0
         try:
             for packet in container.demux():

@@ -27,12 +27,13 @@ def write_video(
         # B-frames gain little at this preset, and at a variable rate they misstate the duration.
         options = {"preset": "superfast", "crf": "21", "bf": "0"}
         stream = container.add_stream("libx264", rate, options)
-        stream.width, stream.height, stream.pix_fmt = size.width, size.height, "yuv420p"
-        stream.time_base = stream.codec_context.time_base = _TICK
-        stream.thread_type, stream.thread_count = "FRAME", threads
+        codec = stream.codec_context
+        codec.width, codec.height, codec.pix_fmt = size.width, size.height, "yuv420p"
+        stream.time_base = codec.time_base = _TICK
+        codec.thread_type, codec.thread_count = "FRAME", threads
         # Untagged, players would guess the colour matrix from the size.
-        stream.codec_context.colorspace = Colorspace.ITU709
-        stream.codec_context.color_range = ColorRange.MPEG
+        codec.colorspace = Colorspace.ITU709
+        codec.color_range = ColorRange.MPEG
         reformatter = VideoReformatter()
 
         def write(image: Image, seconds: float) -> None:
