@@ -63,7 +63,7 @@ class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
 
     def prepare(self) -> Index:
         """Continues earlier work. Never replaces a dataset that was prepared differently."""
-        sources = self._sources_digest()
+        sources = self._sources_digest
         if not self.folder.exists():
             self._staging.mkdir(parents=True, exist_ok=True)
             with locked(self._staging / "lock", self.folder):
@@ -81,6 +81,7 @@ class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
             )
         return index
 
+    @functools.cached_property
     def _sources_digest(self) -> str:
         def size(path: Path) -> int | None:
             return path.stat().st_size if path.is_file() else None
@@ -184,7 +185,7 @@ class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
                 [checksums, gaze_checksum, sources.splits, sources.classes, settings]
             ),
             origin=sources.origin,
-            sources=self._sources_digest(),
+            sources=self._sources_digest,
             generated=sources.generated,
             fps=sources.fps,
             field_of_view=sources.field_of_view,

@@ -65,8 +65,10 @@ def run(args: argparse.Namespace) -> None:
         from egojax.tfds_builders.flow import add_flow
 
         flow = Flow(args.flow_side, args.flow_bound)
-        add_flow(builder, builder.prepare(), flow, args.flow_from)
-    index = builder.prepare()
+        index = builder.prepare()
+        add_flow(builder, index, flow, args.flow_from)
+    else:
+        index = builder.prepare()
     frames = sum(clip.length for clip in index.clips)
     print(
         f"{builder.folder}: {len(index.clips)} clips, {frames} frames, {len(index.skipped)} skipped"
