@@ -34,16 +34,22 @@ class Tokens:
         flat = local.reshape(len(local), -1, local.shape[-1])
         return cls(jnp.concatenate([leading, flat], 1), local.shape[1:4])
 
+    def split(self) -> tuple[Float[Array, "batch leading channels"], Volume]:
+        """Its gradient is one concatenation, where two slices' is a sum of padded copies."""
+        leading, flat = jnp.split(self.values, [self.values.shape[1] - math.prod(self.grid)], 1)
+        return leading, flat.reshape(len(flat), *self.grid, -1)
+
     @property
     def leading(self) -> Float[Array, "batch leading channels"]:
-        return self.values[:, : -math.prod(self.grid)]
+        return self.split()[0]
 
     @property
     def local(self) -> Volume:
-        return self.values[:, -math.prod(self.grid) :].reshape(len(self.values), *self.grid, -1)
+        return self.split()[1]
 
     def map_local(self, resample: Callable[[Volume], Volume]) -> Tokens:
-        return Tokens.join(self.leading, resample(self.local))
+        leading, local = self.split()
+        return Tokens.join(leading, resample(local))
 
 
 class Projection(nn.Module):
@@ -60,8 +66,9 @@ class Projection(nn.Module):
         batch, _, channels = x.values.shape
         stride, depth = self.stride, channels // self.heads
         if stride and not self.upsample and max(stride) > 3:
-            local, stride = ops.keep_pooled_cells(x.local, stride)
-            x = Tokens.join(x.leading, local)
+            leading, local = x.split()
+            local, stride = ops.keep_pooled_cells(local, stride)
+            x = Tokens.join(leading, local)
         x = Tokens(Linear(channels, name="linear")(x.values), x.grid)
         if stride is None:
             return x.values.reshape(batch, -1, self.heads, depth).swapaxes(1, 2), x.grid

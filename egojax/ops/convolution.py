@@ -12,8 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from egojax.ops import winograd
 from egojax.ops.lowering import Operator
 from egojax.ops.pointwise import at_least_float32
+from egojax.ops.windows import frame_numbers, take_frames
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float
@@ -75,10 +77,7 @@ class _Plan:
         batch, time, height, width, inputs = x.shape
         taps, *plane, _, outputs = kernel.shape
         starts = np.arange(-padding[0][0], time + padding[0][1] - taps + 1, time_step)
-        times = starts[:, None] + np.arange(taps)
-        frames = np.where(
-            (times >= 0) & (times < time), times + time * np.arange(batch)[:, None, None], -1
-        )
+        frames = frame_numbers(x, starts[:, None] + np.arange(taps))
         count = batch * len(starts)
         per_frame = [
             height
@@ -92,7 +91,7 @@ class _Plan:
         )
         most = max(_CACHED_NUMBERS, 4 * kernel.size) // per_frame[late]
         chunk = max(n for n in range(1, max(most, 1) + 1) if count % n == 0)
-        return cls(frames.reshape(-1, chunk, taps).astype(np.int32), padding[1:], late)
+        return cls(frames.reshape(-1, chunk, taps), padding[1:], late)
 
     def matrix(self, kernel: Kernel) -> Float[Array, "patch outputs"]:
         order = [(0, 1, 2, 3, 4), (0, 2, 3, 1, 4), (0, 3, 1, 2, 4)][self.late]
@@ -101,12 +100,7 @@ class _Plan:
         )
 
     def patches(self, x: Volume, sources: Array, window: tuple[int, ...]) -> Array:
-        frames = (
-            x.reshape(-1, *x.shape[2:])
-            .at[sources]
-            .get(mode="fill", fill_value=0, wrap_negative_indices=False)
-        )
-        patches = frames.transpose(0, 2, 3, 1, 4)
+        patches = take_frames(x, sources).transpose(0, 2, 3, 1, 4)
         for axis in range(2, self.late, -1):
             shifts = _shifts(patches, axis, window[axis], self.padding[axis - 1])
             patches = jnp.concatenate(shifts, -1)
@@ -179,6 +173,8 @@ _windowed.defvjp(lambda x, k, *rest: (_by_frames(x, k, *rest), (x, k)), _by_fram
 def _cpu(x: Volume, kernel: Kernel, stride: Triple, padding: Padding) -> Volume:
     if kernel.shape[:3] == stride == (1, 1, 1):
         return (x.reshape(-1, x.shape[-1]) @ kernel[0, 0, 0]).reshape(*x.shape[:-1], -1)
+    if (kernel.shape[:3], stride, padding) == winograd.GEOMETRY and winograd.pays_for(x, kernel):
+        return winograd.convolve(x, kernel)
     edges = list(padding)
     for axis in (3, 2):
         if stride[axis - 1] > 1:

@@ -45,3 +45,10 @@ def outermost_jit(function: Callable[..., Any], platform: str = "", **options: A
     if platform == "cpu":
         compiler["xla_disable_hlo_passes"] = "cse_barrier_expander"
     return jax.jit(function, compiler_options=compiler, **options)
+
+
+def either(platform: str, flag: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    """To select, the CPU copies the arrays that it updates in place. To branch, a GPU stalls."""
+    if platform == "cpu":
+        return jax.lax.cond(flag, then, otherwise)
+    return jax.tree.map(functools.partial(jax.numpy.where, flag), then(), otherwise())

@@ -1,10 +1,18 @@
-"""The two ways to pad a sliding window. With either, a side becomes ceil(side / stride)."""
+"""Padding for sliding windows. With either of the two kinds, a side becomes ceil(side / stride)."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
+import jax.numpy as jnp
+import numpy as np
 from jax import lax
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Float, Int
+
+    from egojax.ops.resampling import Volume
 
 Padding = tuple[tuple[int, int], ...]
 
@@ -17,3 +25,16 @@ def centred_padding(window: Sequence[int]) -> Padding:
 def same_padding(grid: Sequence[int], window: Sequence[int], stride: Sequence[int]) -> Padding:
     """TensorFlow's: as little as possible, with the odd cell at the far end."""
     return tuple(lax.padtype_to_pads(grid, window, stride, "SAME"))
+
+
+def frame_numbers(x: Volume, times: Int[np.ndarray, "*places"]) -> Int[np.ndarray, "batch *places"]:
+    """For `take_frames`: those times in each clip, and -1 where they lie beyond it."""
+    batch, length = x.shape[:2]
+    numbers = np.add.outer(length * np.arange(batch), times)
+    return np.where((times >= 0) & (times < length), numbers, -1).astype(np.int32)
+
+
+def take_frames(x: Volume, numbers: Int[Array, "*places"]) -> Float[Array, "*places h w channels"]:
+    """Zeros stand for -1, which saves a padded copy of the clips."""
+    frames = jnp.asarray(x).reshape(-1, *x.shape[2:])
+    return frames.at[numbers].get(mode="fill", fill_value=0, wrap_negative_indices=False)

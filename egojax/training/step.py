@@ -9,8 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax.flatten_util import ravel_pytree
 
-from egojax.ops import outermost_jit
+from egojax.ops import either, outermost_jit
 from egojax.tasks.task import Batch, Task, Variables
 from egojax.weights.patterns import merged, split
 
@@ -86,6 +87,7 @@ def make_train_step(
         accumulation: Micro-batches in a step.
         frozen: Paths of variables that do not change, such as `params/head/classifier/bias`.
     """
+    devices = devices or sorted(jax.devices(), key=lambda device: device.process_index)
 
     def step(state: State, batch: Batch) -> tuple[State, Metrics]:
         batch = dict(batch)
@@ -108,22 +110,28 @@ def make_train_step(
 
         grads, shares, statistics = _gradient(loss, params, free, (batch, clip_keys), accumulation)
         grads, terms, stop = jax.lax.psum((grads, shares, stop), DEVICE_AXIS)
-        updates, moments = optimizer.update(grads, state.optimizer, params)
         metrics = {"loss": sum(terms.values()), **terms, "gradient_norm": optax.tree.norm(grads)}
+        # As one array: a test of each would double the time to compile.
+        finite = jnp.isfinite(ravel_pytree((metrics, statistics))[0]).all()
 
-        finite = jnp.array([jnp.isfinite(x).all() for x in jax.tree.leaves((metrics, statistics))])
-        # Counters advance even in a skipped step, so that the schedule keeps to the step.
-        params, statistics, moments = jax.tree.map(
-            lambda new, old: jnp.where(finite.all(), new, old) if new.dtype.kind != "i" else new,
-            (optax.apply_updates(params, updates), statistics, moments),
-            (params, free, state.optimizer),
-        )
+        def updated() -> Any:
+            updates, moments = optimizer.update(grads, state.optimizer, params)
+            return optax.apply_updates(params, updates), statistics, moments
+
+        def skipped() -> Any:
+            # Counters advance even so, which keeps the schedule to the step.
+            return jax.tree.map(
+                lambda new, old: new if new.dtype.kind == "i" else old,
+                updated(),
+                (params, free, state.optimizer),
+            )
+
+        params, statistics, moments = either(devices[0].platform, finite, updated, skipped)
         variables = merged(state.variables, statistics, {"params": params})
-        flags = {"skipped": ~finite.all(), "stop": stop > 0}
+        flags = {"skipped": ~finite, "stop": stop > 0}
         return State(state.seed, state.step + 1, variables, moments), metrics | flags
 
-    by_host = sorted(jax.devices(), key=lambda device: device.process_index)
-    return _over_devices(step, devices or by_host, out_axes=None, donate=True)
+    return _over_devices(step, devices, out_axes=None, donate=True)
 
 
 def _gradient(

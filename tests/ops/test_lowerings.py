@@ -9,6 +9,7 @@ import pytest
 from scipy.special import erf
 
 from egojax import ops
+from egojax.ops import winograd
 
 VOLUME, ODD = (2, 4, 8, 8, 5), (1, 3, 7, 10, 5)
 KERNEL = (3, 3, 3, 5)
@@ -54,6 +55,11 @@ CASES = [
             (ONE, ONE),
         ]
     ],
+    # Large enough for Winograd's form: with whole tiles, and with a part of one on every axis.
+    *[
+        (ops.conv3d, [shape, (3, 3, 3, 64, 72)], centred((3, 3, 3), ONE))
+        for shape in [(1, 6, 10, 10, 64), (2, 7, 9, 11, 64)]
+    ],
     *[(ops.max_pool, [shape], settings) for shape in (VOLUME, ODD) for settings in pools(shape)],
     (ops.gelu, [(7, 9)], {}),
     (ops.layer_norm, [(2, 7, 9), (9,), (9,)], {"epsilon": 1e-5}),
@@ -68,7 +74,7 @@ def normal(shape, seed=0):
 def value_and_gradients(function, arrays):
     def both(*arrays):
         value, pullback = jax.vjp(function, *arrays)
-        cotangents = jax.tree.map(lambda part: normal(part.shape, 99), value)
+        cotangents = jax.tree.map(lambda part: normal(part.shape, 99).astype(part.dtype), value)
         return jax.tree.leaves((value, pullback(cotangents)))
 
     return jax.jit(both)(*arrays)
@@ -81,6 +87,24 @@ def test_cpu_lowering_equals_the_plain_one(operator, shapes, settings):
     plain = value_and_gradients(functools.partial(operator.plain, **settings), arrays)
     for ours, expected in zip(tuned, plain, strict=True):
         np.testing.assert_allclose(ours, expected, atol=1e-5 * np.abs(expected).max(), rtol=0)
+
+
+@pytest.mark.parametrize("time", [1, 5, 9])
+def test_winograd_in_slabs_is_exact_in_float64(time, monkeypatch):
+    monkeypatch.setattr(winograd, "_SLAB_NUMBERS", 1)
+    with jax.enable_x64():
+        arrays = [normal(shape).astype(float) for shape in [(2, time, 3, 4, 5), (3, 3, 3, 5, 6)]]
+        plain = functools.partial(ops.conv3d.plain, **centred((3, 3, 3), ONE))
+        results = (value_and_gradients(form, arrays) for form in (winograd.convolve, plain))
+        for ours, expected in zip(*results, strict=True):
+            np.testing.assert_allclose(ours, expected, atol=1e-12, rtol=0)
+
+
+@pytest.mark.parametrize("platform", ["cpu", "gpu"])
+@pytest.mark.parametrize("flag", [True, False])
+def test_either_keeps_nothing_of_the_other_branch(platform, flag):
+    result = ops.either(platform, flag, lambda: {"x": jnp.nan}, lambda: {"x": 2.0})
+    np.testing.assert_equal(float(result["x"]), np.nan if flag else 2)
 
 
 @pytest.mark.parametrize("settings", pools(VOLUME))
