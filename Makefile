@@ -25,7 +25,7 @@ lint: .venv/dev-ready
 	$(BIN)/lint-imports
 
 bench: .venv/torch-ready
-	$(BIN)/python -m benchmarks.run $(ARGS)
+	$(BIN)/python -m benchmarks $(ARGS)
 
 acceptance: .venv/torch-ready
 	$(BIN)/pytest -m acceptance -s $(ARGS)

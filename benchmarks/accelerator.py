@@ -1,7 +1,7 @@
 """Everything to check on a GPU: parity, a bfloat16 training step, then the benchmark.
 
 Run `python -m benchmarks.accelerator` in the checkout. It needs only JAX, Flax, Optax and
-PyTorch. Its arguments go to `benchmarks.run`.
+PyTorch. Its arguments go to `python -m benchmarks`.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ def check(name: str, subject: models.Subject) -> bool:
     for entry, error in errors.items():
         if entry in failed or "/" not in entry:
             print(f"{name} {entry}: {error:.1e} (limit {case.tolerance(entry):.0e})")
-    train, _ = models.ours(subject, True, models.make_batch(subject, 2), "bfloat16")
+    train, _ = models.ours(subject, case.SPEC, True, models.make_batch(case.SPEC, 2), "bfloat16")
     finite = all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(train()))
     print(f"{name} bfloat16 step: {'finite' if finite else 'NOT finite'}", flush=True)
     return finite and not failed
@@ -31,7 +31,7 @@ def check(name: str, subject: models.Subject) -> bool:
 
 def main() -> None:
     passed = [check(name, subject) for name, subject in models.SUBJECTS.items()]
-    run.main(["--rows", *run.MODEL_ROWS, "realizations", *sys.argv[1:]])
+    run.main(["--rows", *run.DEVICE_ROWS, "--sizes", "large", *sys.argv[1:]])
     sys.exit(0 if all(passed) else 1)
 
 

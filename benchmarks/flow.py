@@ -1,44 +1,51 @@
-"""TV-L1 beside OpenCV's, on pairs of frames at 256 x 340."""
+"""TV-L1 beside OpenCV's. Both get one thread a core, each working on its own pairs."""
 
 from __future__ import annotations
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+import cv2
 import jax
 import numpy as np
 
-from benchmarks.timing import Row, peak_bytes
+from benchmarks.inputs import Inputs
+from benchmarks.timing import Row, Work, peak_bytes
 from egojax import ops
+from egojax.data.flow import Flow, pairs_per_call
+from egojax.data.video import Video
 from egojax.processes import usable_cores
 
+if TYPE_CHECKING:
+    from jaxtyping import UInt8
 
-def flow_row(video: Path | None, count: int = 8) -> Row:
-    """Both sides get one thread a core, each working on its own pairs, as `prepare` does."""
-    import cv2
+    Pairs = UInt8[np.ndarray, "pairs 2 height width"]
 
-    from egojax.data.flow import Flow, pairs_per_call
-    from egojax.data.synthetic.painting import paint
-    from egojax.data.synthetic.scene import Scene
-    from egojax.data.video import FrameSize, Video
 
-    size = FrameSize(640, 480)
-    frames = paint(Scene.draw(0, 0), size, np.random.default_rng(0))
-    frames = (frame.rgb(size) for frame in Video(video)) if video else frames
-    greys = np.stack([Flow().grey(image, size) for image in frames])
-    count = max(count, pairs_per_call())
-    pairs = np.stack([greys[i : i + 2] for i in np.linspace(0, len(greys) - 2, count, dtype=int)])
-    batches, pool = (
-        pairs.reshape(-1, pairs_per_call(), *pairs.shape[1:]),
-        ThreadPoolExecutor(usable_cores()),
-    )
+def grey_pairs(path: Path, side: int = 256) -> Pairs:
+    video = Video(path)
+    greys = np.stack([Flow(side).grey(frame.rgb(), video.size) for frame in video])
+    return np.stack([greys[:-1], greys[1:]], 1)
+
+
+def estimating(pairs: Pairs) -> Work:
+    size, pool = pairs_per_call(), ThreadPoolExecutor(usable_cores())
+    batches = np.resize(pairs, (-(-len(pairs) // size), size, *pairs.shape[1:]))
+    return lambda: list(pool.map(lambda batch: np.asarray(ops.tv_l1(batch)), batches))
+
+
+def flow_row(inputs: Inputs) -> Row:
+    pairs = grey_pairs(inputs.video(4), 256 if inputs.large else 120)
+    pairs = pairs[np.linspace(0, len(pairs) - 1, max(8, pairs_per_call()), dtype=int)]
+    pool = ThreadPoolExecutor(usable_cores())
 
     def opencv(pair: np.ndarray) -> np.ndarray:
         return cv2.optflow.DualTVL1OpticalFlow_create().calc(*pair, None)  # type: ignore[attr-defined]
 
     return Row(
-        count,
-        lambda: list(pool.map(lambda batch: np.asarray(ops.tv_l1(batch)), batches)),
+        f"{len(pairs)} pairs of {pairs.shape[3]} x {pairs.shape[2]}",
+        estimating(pairs),
         {"opencv": lambda: list(pool.map(opencv, pairs))},
-        lambda: peak_bytes(jax.jit(ops.tv_l1), batches[0]),
+        lambda: peak_bytes(jax.jit(ops.tv_l1), pairs[: pairs_per_call()]),
     )

@@ -21,8 +21,11 @@ from egojax.ops import outermost_jit
 from egojax.tasks.action import latent_target
 from egojax.tasks.build import build
 from egojax.tasks.heatmaps import gaze_target
+from egojax.tasks.spec import ModelSpec
+from egojax.tasks.task import Variables
 from egojax.training.optimizer import AdamW, Sgd
 from egojax.training.step import DEVICE_AXIS, State, make_train_step, replicate
+from egojax.weights.fitting import export_state_dict
 from tests.parity import gaze_attention_case, glc_case
 
 DEVICE = "cuda" if jax.default_backend() == "gpu" else "cpu"
@@ -43,9 +46,9 @@ def _run_gaze_attention(weights: Tensors, batch: Tensors, training: bool) -> Ten
         noise = -torch.empty_like(target).exponential_().log()
         return torch.stack(model.loss(rgb, flow, target, batch["action"].long(), noise, 1000)).sum()
     logits, features = model.encode(rgb, flow)
-    return model.classify(
-        torch.nn.functional.one_hot(logits.flatten(2).argmax(-1), 49).float(), features
-    )
+    scores = logits.flatten(2)
+    gaze = torch.nn.functional.one_hot(scores.argmax(-1), scores.shape[-1])
+    return model.classify(gaze.float(), features)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,7 +68,7 @@ SUBJECTS = {
         188e9,
         16,
         AdamW(),
-        lambda batch: gaze_target(batch["gaze"], 64),
+        lambda batch: gaze_target(batch["gaze"], batch["rgb"].shape[2] // 4),
         _run_glc,
         lambda weights: torch.optim.AdamW(weights, 1e-6, weight_decay=0.05, fused=True),
     ),
@@ -74,22 +77,26 @@ SUBJECTS = {
         162e9,
         24,
         Sgd(),
-        lambda batch: latent_target(batch["gaze"], batch["fixating"], 7),
+        lambda batch: latent_target(batch["gaze"], batch["fixating"], batch["rgb"].shape[2] // 32),
         _run_gaze_attention,
         lambda weights: torch.optim.SGD(weights, 0.032, 0.9, weight_decay=4e-5, fused=True),
     ),
 }
 
 
-def make_batch(subject: Subject, clips: int) -> dict[str, np.ndarray]:
-    rng, preprocessing = np.random.default_rng(0), subject.case.SPEC.preprocessing
+def _variables(spec: ModelSpec) -> Variables:
+    return build(spec).init(jax.random.key(0))
+
+
+def make_batch(spec: ModelSpec, clips: int) -> dict[str, np.ndarray]:
+    rng, preprocessing = np.random.default_rng(0), spec.preprocessing
     frames, *plane, _ = preprocessing.clip_shape
     batch: dict[str, np.ndarray] = {
         "rgb": rng.integers(256, size=(clips, frames, *plane, 3), dtype=np.uint8),
         "gaze": rng.random((clips, frames, 2), np.float32),
         "tracked": np.ones((clips, frames), bool),
         "fixating": np.ones((clips, frames), bool),
-        "action": np.arange(clips, dtype=np.int32) % 106,
+        "action": np.zeros(clips, np.int32),
     }
     if preprocessing.flow_side:
         batch["flow"] = rng.integers(256, size=(clips, frames, *plane, 2), dtype=np.uint8)
@@ -98,11 +105,11 @@ def make_batch(subject: Subject, clips: int) -> dict[str, np.ndarray]:
 
 
 def ours(
-    subject: Subject, training: bool, batch: dict[str, np.ndarray], dtype: str
+    subject: Subject, spec: ModelSpec, training: bool, batch: dict[str, np.ndarray], dtype: str
 ) -> tuple[Work, Callable[[], int]]:
     """The work, and a function that gives its peak memory."""
-    devices, spec = jax.local_devices()[:1], subject.case.SPEC
-    variables = replicate(subject.case.imported_variables(), devices)
+    devices = jax.local_devices()[:1]
+    variables = replicate(_variables(spec), devices)
     if not training:
         predict = outermost_jit(build(spec, dtype).predict)
         return lambda: predict(variables, batch), lambda: peak_bytes(predict, variables, batch)
@@ -119,9 +126,9 @@ def ours(
     return train, lambda: peak_bytes(step, state, batch)
 
 
-def _peer_weights(subject: Subject, training: bool, layout: torch.memory_format) -> Tensors:
+def _peer_weights(spec: ModelSpec, training: bool, layout: torch.memory_format) -> Tensors:
     weights = {}
-    for name, array in subject.case.released_weights().items():
+    for name, array in export_state_dict(spec, _variables(spec)).items():
         tensor = torch.tensor(array, device=DEVICE)
         tensor = tensor.contiguous(memory_format=layout) if tensor.ndim == 5 else tensor
         weights[name] = tensor.requires_grad_(training and array.ndim > 0 and "running" not in name)
@@ -134,11 +141,16 @@ def _wait() -> None:
 
 
 def peer(
-    subject: Subject, training: bool, batch: dict[str, np.ndarray], dtype: str, variant: str
+    subject: Subject,
+    spec: ModelSpec,
+    training: bool,
+    batch: dict[str, np.ndarray],
+    dtype: str,
+    variant: str,
 ) -> Work:
     """With fused attention and optimizers, and without drop-path or dropout, which cost time."""
     layout = torch.contiguous_format if variant == "eager" else torch.channels_last_3d
-    weights = _peer_weights(subject, training, layout)
+    weights = _peer_weights(spec, training, layout)
     run = torch.compile(subject.run_peer) if variant == "compiled" else subject.run_peer
     on_host = {
         k: torch.tensor(np.asarray(v))
@@ -166,18 +178,30 @@ def peer(
     return work
 
 
-def model_row(name: str, training: bool, clips: int | None, dtype: str, peers: list[str]) -> Row:
-    subject = SUBJECTS[name]
-    clips = clips or (1 if DEVICE == "cpu" else subject.paper_batch)
-    batch = make_batch(subject, clips)
-    work, memory = ours(subject, training, batch, dtype)
-    rivals = {variant: peer(subject, training, batch, dtype, variant) for variant in peers}
-    return Row(clips, work, rivals, memory, clips * subject.flops * (3 if training else 1))
+def paper_clips(name: str) -> int:
+    return 1 if DEVICE == "cpu" else SUBJECTS[name].paper_batch
 
 
-def realizations_row(clips: int = 24) -> Row:
-    subject, rng = SUBJECTS["gaze_attention"], np.random.default_rng(0)
-    module = build(subject.case.SPEC).module
+def model_row(
+    name: str, training: bool, large: bool, clips: int | None, dtype: str, peers: list[str]
+) -> Row:
+    """Large is the paper's crop. Its arithmetic has been counted, and the small one's has not."""
+    subject, clips = SUBJECTS[name], clips or (paper_clips(name) if large else 3)
+    spec, flops = subject.case.SPEC, clips * subject.flops * (3 if training else 1)
+    if not large:
+        spec = dataclasses.replace(
+            spec, preprocessing=dataclasses.replace(spec.preprocessing, size=96)
+        )
+    batch = make_batch(spec, clips)
+    work, memory = ours(subject, spec, training, batch, dtype)
+    rivals = {variant: peer(subject, spec, training, batch, dtype, variant) for variant in peers}
+    label = f"batch {clips} at {spec.preprocessing.size} px"
+    return Row(label, work, rivals, memory, flops if large else None)
+
+
+def realizations_row(clips: int) -> Row:
+    spec, rng = gaze_attention_case.SPEC, np.random.default_rng(0)
+    module = build(spec).module
     features = rng.random((clips, 3, 7, 7, 1024), np.float32)
     gaze, labels = np.eye(49, dtype=np.float32)[rng.integers(49, size=(clips, 3))], np.arange(clips)
 
@@ -189,10 +213,8 @@ def realizations_row(clips: int = 24) -> Row:
         return realization_losses(loss, sample)
 
     score = jax.jit(jax.vmap(one_clip, (None, 0, 0, 0)))
-    arguments = jax.device_put(
-        (subject.case.imported_variables()["params"]["head"], features, gaze, labels)
-    )
-    baseline = GazeAttention(_peer_weights(subject, False, torch.contiguous_format))
+    arguments = jax.device_put((_variables(spec)["params"]["head"], features, gaze, labels))
+    baseline = GazeAttention(_peer_weights(spec, False, torch.contiguous_format))
     arrays = gaze.reshape(clips, 3, 7, 7), features.transpose(0, 4, 1, 2, 3), labels
     tensors = [torch.tensor(array, device=DEVICE).contiguous() for array in arrays]
 
@@ -201,5 +223,8 @@ def realizations_row(clips: int = 24) -> Row:
         _wait()
 
     return Row(
-        clips, lambda: score(*arguments), {"eager": theirs}, lambda: peak_bytes(score, *arguments)
+        f"batch {clips}",
+        lambda: score(*arguments),
+        {"eager": theirs},
+        lambda: peak_bytes(score, *arguments),
     )

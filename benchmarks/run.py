@@ -1,7 +1,7 @@
-"""Times egojax beside PyTorch and OpenCV.
+"""Times egojax beside PyTorch and OpenCV, and its loops beside their calls to the device.
 
-Run `python -m benchmarks.run` in the checkout. All rows but `flow` need only JAX, Flax, Optax and
-PyTorch.
+Run `python -m benchmarks` in the checkout. The rows for inference, training steps and
+realizations need only JAX, Flax, Optax and PyTorch.
 """
 
 from __future__ import annotations
@@ -9,84 +9,117 @@ from __future__ import annotations
 import argparse
 import json
 import os
-import statistics
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs the GPU too.
 
 import jax
-import numpy as np
 import torch
 
-from benchmarks.flow import flow_row
-from benchmarks.models import DEVICE, PEERS, SUBJECTS, model_row, realizations_row
-from benchmarks.timing import Row, alternate, hardware, matmul_rate, seconds
+from benchmarks import models
+from benchmarks.timing import Row, compare, hardware, measure
 
-MODEL_ROWS = [f"{name}_{work}" for name in SUBJECTS for work in ("inference", "training")]
-ROWS = [*MODEL_ROWS, "realizations", "flow"]
+Result = dict[str, Any]
 
 
-def _make_row(name: str, args: argparse.Namespace) -> Row:
-    if name in MODEL_ROWS:
-        model, work = name.rsplit("_", 1)
-        return model_row(model, work == "training", args.batch, args.dtype, args.peers)
-    return flow_row(args.video) if name == "flow" else realizations_row()
+def _for_each_model(*works: str) -> list[str]:
+    return [f"{name}.{work}" for name in models.SUBJECTS for work in works]
 
 
-def measure(row: Row, dtype: str, rounds: int) -> dict[str, Any]:
-    contenders = {"egojax": row.ours} | row.peers
-    first_calls = {name: seconds(contender) for name, contender in contenders.items()}
-    times = alternate(contenders, rounds)
-    median = {name: statistics.median(values) for name, values in times.items()}
-    best = min(row.peers, key=median.__getitem__)
-    ratios = np.divide(times[best], times["egojax"])
-    return {
-        "batch": row.batch,
-        "seconds": median,
-        "best_peer": best,
-        "ratio": median[best] / median["egojax"],
-        "ratio_range": [ratios.min(), ratios.max()],
-        "matmul_share": row.flops and row.flops / median["egojax"] / matmul_rate(dtype),
-        "compile_seconds": {name: max(first_calls[name] - median[name], 0) for name in median},
-        "peak_bytes": row.peak_bytes(),
+DEVICE_ROWS = [*_for_each_model("inference", "step"), "realizations"]
+ROWS = [*DEVICE_ROWS, "flow", *_for_each_model("loading", "predict", "overlay", "train")]
+ROWS += ["joint", "commands"]
+
+
+def _device_row(name: str, large: bool, args: argparse.Namespace) -> Row:
+    if name == "realizations":
+        return models.realizations_row(24 if large else 5)
+    model, work = name.split(".")
+    return models.model_row(model, work == "step", large, args.batch, args.dtype, args.peers)
+
+
+def _results(
+    names: list[str], large: bool, args: argparse.Namespace, folder: Path
+) -> Iterator[tuple[str, Result]]:
+    for name in (name for name in names if name in DEVICE_ROWS):
+        yield name, measure(_device_row(name, large, args), args.dtype, args.rounds)
+    if not (others := [name for name in names if name not in DEVICE_ROWS]):
+        return
+
+    from benchmarks import commands, flow, inputs, loading, loops
+
+    given = inputs.Inputs(folder, large, args.video)
+    rows = {
+        "flow": lambda _: flow.flow_row(given),
+        "loading": lambda model: loading.loading_row(model, given),
+        "predict": lambda model: loops.predict_row(model, given, overlay=False),
+        "overlay": lambda model: loops.predict_row(model, given, overlay=True),
+        "joint": lambda _: loops.joint_row(given),
     }
+    for name in others:
+        model, _, work = name.rpartition(".")
+        if work == "commands":
+            yield from commands.command_results(given)
+        elif work == "train":
+            clips = args.batch or models.paper_clips(model)
+            times = loops.train_times(model, given, clips, args.rounds)
+            yield name, compare(times) | {"input": f"batch {clips}"}
+        else:
+            yield name, measure(rows[work](model), args.dtype, args.rounds)
 
 
-def _show(name: str, result: dict[str, Any]) -> None:
-    (least, most), share = result["ratio_range"], result["matmul_share"]
-    print(
-        f"{name}, batch {result['batch']}: {result['ratio']:.2f}x {result['best_peer']} "
-        f"({least:.2f} to {most:.2f}), {result['peak_bytes'] / 1e6:.0f} MB"
+def _comparison_lines(result: Result) -> Iterator[str]:
+    (least, most), share = result["ratio_range"], result.get("matmul_share")
+    yield (
+        f"{result['input']}: {result['ratio']:.2f}x {result['best_peer']} "
+        f"({least:.2f} to {most:.2f})"
+        + (f", {peak / 1e6:.0f} MB" if (peak := result.get("peak_bytes")) else "")
         + (f", {share:.0%} of the matmul rate" if share else "")
     )
     for contender, time in result["seconds"].items():
-        compiling = result["compile_seconds"][contender]
-        print(f"  {contender:14}{time:7.3f} s, first call {compiling:.0f} s longer", flush=True)
+        compiling = result.get("compile_seconds", {}).get(contender, 0)
+        longer = f", first call {compiling:.0f} s longer" if compiling >= 0.5 else ""
+        yield f"  {contender:14}{time:7.3f} s{longer}"
+
+
+def _command_lines(result: Result) -> Iterator[str]:
+    start = "{seconds:.2f} s, {compiled} compiled"
+    python = f"; in Python {time:.2f} s" if (time := result["python_seconds"]) else ""
+    yield (
+        f"first {start.format(**result['first'])}; second {start.format(**result['second'])}, "
+        f"{result['second']['peak_bytes'] / 1e6:.0f} MB{python}"
+    )
 
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS)
-    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
-    parser.add_argument("--batch", type=int, help="default: 1 on a CPU, the paper's on a GPU")
-    parser.add_argument("--dtype", default="float32" if DEVICE == "cpu" else "bfloat16")
+    parser.add_argument(
+        "--sizes", nargs="+", choices=["small", "large"], default=["large", "small"]
+    )
+    parser.add_argument("--peers", nargs="+", choices=models.PEERS, default=models.PEERS)
+    parser.add_argument(
+        "--batch", type=int, help="default when large: 1 on a CPU, else the paper's"
+    )
+    parser.add_argument("--dtype", default="float32" if models.DEVICE == "cpu" else "bfloat16")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--video", type=Path, help="a short one for `flow` (default: generated)")
+    parser.add_argument("--video", type=Path, help="to take pictures from (default: generated)")
     parser.add_argument("--json", type=Path, default=Path("benchmarks/results/latest.json"))
     args = parser.parse_args(arguments)
     # As JAX's default.
-    torch.set_float32_matmul_precision("high" if DEVICE == "cuda" else "highest")
+    torch.set_float32_matmul_precision("high" if models.DEVICE == "cuda" else "highest")
 
     setting = f"{hardware()}; JAX {jax.__version__}, PyTorch {torch.__version__}; {args.dtype}"
     print(setting, flush=True)
-    results = {}
-    for name in args.rows:
-        results[name] = measure(_make_row(name, args), args.dtype, args.rounds)
-        _show(name, results[name])
     args.json.parent.mkdir(parents=True, exist_ok=True)
-    args.json.write_text(json.dumps({"setting": setting, "results": results}, indent=2))
-
-
-if __name__ == "__main__":
-    main()
+    results: dict[str, dict[str, Result]] = {size: {} for size in args.sizes}
+    for size in args.sizes:
+        with tempfile.TemporaryDirectory() as folder:
+            for name, result in _results(args.rows, size == "large", args, Path(folder)):
+                lines = (_comparison_lines if "ratio" in result else _command_lines)(result)
+                print(f"{name}, {size}, " + "\n".join(lines), flush=True)
+                results[size][name] = result
+                args.json.write_text(json.dumps({"setting": setting, **results}, indent=2))

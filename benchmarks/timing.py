@@ -16,13 +16,14 @@ import jax.numpy as jnp
 from egojax.processes import usable_cores
 
 Work = Callable[[], object]
+Times = dict[str, list[float]]
 
 
 class Row(NamedTuple):
-    batch: int
+    label: str
     ours: Work
     peers: dict[str, Work]
-    peak_bytes: Callable[[], int]
+    peak_bytes: Callable[[], int] | None = None
     flops: float | None = None
 
 
@@ -39,18 +40,44 @@ def seconds(work: Work) -> float:
     return time.perf_counter() - start
 
 
-def alternate(contenders: dict[str, Work], rounds: int) -> dict[str, list[float]]:
+def alternate(contenders: dict[str, Work], rounds: int) -> Times:
     """Each one's times. They take turns, so that noise hits all alike.
 
     Every turn starts with an untimed call. A virtual machine takes back memory that lies idle
     during the others' turns, which a real loop never pays for.
     """
-    times: dict[str, list[float]] = {name: [] for name in contenders}
+    times: Times = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, work in contenders.items():
             seconds(work)
             times[name].append(seconds(work))
     return times
+
+
+def compare(times: Times) -> dict[str, Any]:
+    """`egojax` with the fastest of the others."""
+    median = {name: statistics.median(values) for name, values in times.items()}
+    best = min(median.keys() - {"egojax"}, key=median.__getitem__)
+    ratios = [theirs / ours for theirs, ours in zip(times[best], times["egojax"], strict=True)]
+    return {
+        "seconds": median,
+        "best_peer": best,
+        "ratio": median[best] / median["egojax"],
+        "ratio_range": [min(ratios), max(ratios)],
+    }
+
+
+def measure(row: Row, dtype: str, rounds: int) -> dict[str, Any]:
+    contenders = {"egojax": row.ours} | row.peers
+    first_calls = {name: seconds(contender) for name, contender in contenders.items()}
+    result = compare(alternate(contenders, rounds))
+    median = result["seconds"]
+    return result | {
+        "input": row.label,
+        "matmul_share": row.flops and row.flops / median["egojax"] / matmul_rate(dtype),
+        "compile_seconds": {name: max(first_calls[name] - median[name], 0) for name in median},
+        "peak_bytes": row.peak_bytes and row.peak_bytes(),
+    }
 
 
 def matmul_rate(dtype: str) -> float:

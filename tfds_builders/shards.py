@@ -69,7 +69,8 @@ class Storage:
     def stored_size(self, size: FrameSize) -> FrameSize:
         if self.short_side is None or self.short_side >= min(size.width, size.height):
             return size
-        return FrameSize(*scaled_size(size, self.short_side))
+        # Even, as gaze attention's 340 x 256 is: its loader then only has to crop.
+        return FrameSize(*scaled_size(size, self.short_side, multiple=2))
 
     def jpeg(self, frame: Frame, source: FrameSize) -> bytes:
         size, image = self.stored_size(source), frame.rgb()

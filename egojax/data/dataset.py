@@ -100,12 +100,14 @@ class Dataset:
         self, clip: Clip, frames: Int[np.ndarray, "time"], view: View
     ) -> UInt8[np.ndarray, "time height width 3"]:
         """Reads and decodes only the frames asked for, each once."""
-        distinct, order = np.unique(frames, return_inverse=True)
+        distinct, firsts, order = np.unique(frames, return_index=True, return_inverse=True)
+        images = np.empty((len(frames), *view.size[::-1], 3), np.uint8)
         with self._reading():
             with self._lock:
                 records = self._records.__getitems__((clip.first + distinct).tolist())
-            images = [view.render(simplejpeg.decode_jpeg(record["jpeg"])) for record in records]
-        return np.stack([images[i] for i in order])
+            for first, record in zip(firsts, records, strict=True):
+                view.render(simplejpeg.decode_jpeg(record["jpeg"]), images[first])
+        return images if len(distinct) == len(frames) else images[firsts[order]]
 
     def fingerprint_for(self, preprocessing: Preprocessing) -> str:
         """Of all that such a model reads. An error if it needs flow that is not here."""

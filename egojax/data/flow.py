@@ -86,8 +86,9 @@ class Flow:
         scale = np.zeros((len(stored), 2), np.float32)
         for i, jpegs in enumerate(stored):
             if jpegs is not None:
-                field = np.concatenate([simplejpeg.decode_jpeg(jpeg, "GRAY") for jpeg in jpegs], -1)
-                levels[i] = view.render(field)
+                for axis, jpeg in enumerate(jpegs):
+                    field = simplejpeg.decode_jpeg(jpeg, "GRAY")
+                    view.render(field, levels[i, ..., axis, None])
                 scale[i] = np.divide(view.resized, field.shape[1::-1]) * (self.bound / 127.5)
         return {
             "flow": levels,

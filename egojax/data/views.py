@@ -31,19 +31,26 @@ class View:
     size: Pair
     flip: bool = False
 
-    def render(self, image: Image) -> Image:
+    def render(self, image: Image, out: Image | None = None) -> Image:
         """Bilinear, with no antialiasing, as the released weights expect."""
         height, width, channels = image.shape
+        out = np.empty((*self.size[::-1], channels), np.uint8) if out is None else out
         if (width, height) == self.resized:
             (x, y), (across_size, down_size) = self.offset, self.size
             crop = image[y : y + down_size, x : x + across_size]
-            return np.ascontiguousarray(crop[:, ::-1] if self.flip else crop)
+            if self.flip:  # NumPy moves whole pixels four times slower.
+                for channel in range(channels):
+                    out[..., channel] = crop[:, ::-1, channel]
+            else:
+                out[:] = crop
+            return out
         (top, bottom, down), (left, right, across), used = _sampling(self, *image.shape)
         lines = image.reshape(height, -1)[:, used]
         rows = _blend(lines[top], lines[bottom], down)
         pixels = _blend(rows.take(left, 1, mode="clip"), rows.take(right, 1, mode="clip"), across)
         pixels += 0.5
-        return pixels.astype(np.uint8).reshape(self.size[1], self.size[0], channels)
+        out[:] = pixels.reshape(out.shape)
+        return out
 
     def from_frame(self, points: Points) -> Points:
         """Fractions of the frame to fractions of the view."""

@@ -1,0 +1,5 @@
+"""Worker processes import any other main module again, and PyTorch with it."""
+
+from benchmarks.run import main
+
+main()

@@ -1,0 +1,67 @@
+"""`predict` and `train` once they are running, beside their calls to the device alone."""
+
+from __future__ import annotations
+
+import itertools
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+import egojax
+from benchmarks import models
+from benchmarks.flow import estimating, grey_pairs
+from benchmarks.inputs import Inputs, full_size_model
+from benchmarks.timing import Row, Times, alternate
+from egojax.data.video import FrameSize
+from egojax.inference.prediction import clips_per_device
+from egojax.ops import outermost_jit
+from egojax.training.logs import METRICS_FILE, read_lines
+from egojax.viz.prediction_files import write_prediction
+
+_CALLS = 3
+
+
+def predict_row(name: str, inputs: Inputs, overlay: bool) -> Row:
+    model, size = full_size_model(f"{name}_egtea"), FrameSize(1280, 960) if inputs.large else None
+    preprocessing, per_call = model.config.preprocessing, clips_per_device()
+    seconds = _CALLS * per_call * round(preprocessing.frames * preprocessing.interval)
+    video, numbers = inputs.video(seconds, size), itertools.count()
+    predict, batch = outermost_jit(model.task.predict), models.make_batch(model.config, per_call)
+    flow = preprocessing.flow_side and estimating(grey_pairs(video))
+
+    def ours() -> None:
+        folder = inputs.folder / f"{name}-{overlay}-{next(numbers)}"
+        write_prediction(model, video, folder, {"overlay"} if overlay else set())
+
+    def calls_alone() -> Any:
+        return flow and flow(), [predict(model.variables, batch) for _ in range(_CALLS)]
+
+    size = size or inputs.frame_size
+    return Row(f"{seconds} s of {size.width} x {size.height}", ours, {"its calls": calls_alone})
+
+
+def joint_row(inputs: Inputs) -> Row:
+    """From a video to gaze and actions, beside the two papers' models in turn."""
+    joint, *both = (full_size_model(f"{name}_egtea") for name in ("joint", *models.SUBJECTS))
+    video, size = inputs.video(3), inputs.frame_size
+    return Row(
+        f"3 s of {size.width} x {size.height}",
+        lambda: joint.predict(video),
+        {"both papers": lambda: [model.predict(video) for model in both]},
+    )
+
+
+def train_times(name: str, inputs: Inputs, clips: int, rounds: int) -> Times:
+    """Seconds a step. They cannot take turns, since each start of `train` costs many steps."""
+    settings = {"data.dataset": "recordings", "data.split": "train_actions", "batch_size": clips}
+    settings |= {"steps": 2 * (rounds + 1), "log_every": 2}
+    config = egojax.load_config(f"{name}_egtea", settings)
+    with tempfile.TemporaryDirectory() as run:
+        spec = egojax.train(config, data_dir=inputs.data_dir, workdir=run).config
+        rates = [line["clips_per_second"] for line in read_lines(Path(run, METRICS_FILE))[1:]]
+    dtype = "float32" if jax.default_backend() == "cpu" else "bfloat16"
+    step, _ = models.ours(models.SUBJECTS[name], spec, True, models.make_batch(spec, clips), dtype)
+    return {"egojax": np.divide(clips, rates).tolist()} | alternate({"its step": step}, rounds)
