@@ -34,12 +34,12 @@ def _from_mp4(inputs: Inputs) -> Reader:
     path, size = inputs.video(CLIP_SECONDS), inputs.frame_size
 
     def read(rng: np.random.Generator) -> torch.Tensor:
-        first = rng.integers(CLIP_SECONDS * 24 - 63)
+        first = int(rng.integers(CLIP_SECONDS * 24 - 63))
         with av.open(str(path)) as container:
             container.streams.video[0].codec_context.thread_count = 1
             taken = itertools.islice(container.decode(video=0), first, first + 64, 9)
             frames = np.stack([frame.to_ndarray(format="rgb24", threads=1) for frame in taken])
-        short = rng.integers(256, 321)
+        short = int(rng.integers(256, 321))
         resized = torch.nn.functional.interpolate(
             torch.from_numpy(frames).permute(0, 3, 1, 2).float(),
             (short, short * size.width // size.height),
@@ -66,8 +66,10 @@ def _from_jpeg_files(inputs: Inputs) -> Reader:
         window, clips = rng.integers(clip.length - 23) + np.arange(24), []
         for kind in kinds:
             files = (f"{folder}/{kind}{frame}.jpg" for frame in window)
-            images = np.atleast_3d(*(cv2.imread(file, cv2.IMREAD_UNCHANGED) for file in files))
-            pixels = _cropped(torch.from_numpy(np.stack(images)).permute(3, 0, 1, 2), 224, rng)
+            images = np.array([cv2.imread(file, cv2.IMREAD_UNCHANGED) for file in files])
+            pixels = _cropped(
+                torch.from_numpy(images).reshape(24, 256, 340, -1).permute(3, 0, 1, 2), 224, rng
+            )
             clips.append(pixels.float().div_(127.5).sub_(1))
         return clips
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import itertools
 import tempfile
 from pathlib import Path
@@ -9,38 +11,43 @@ from typing import Any
 
 import jax
 import numpy as np
+import torch
 
 import egojax
 from benchmarks import models
-from benchmarks.flow import estimating, grey_pairs
+from benchmarks.flow import grey_pairs
 from benchmarks.inputs import Inputs, full_size_model
-from benchmarks.timing import Row, Times, alternate
+from benchmarks.timing import Row, Times, alternate, seconds
+from egojax.data.flow import Flow
 from egojax.data.video import FrameSize
 from egojax.inference.prediction import clips_per_device
 from egojax.ops import outermost_jit
 from egojax.training.logs import METRICS_FILE, read_lines
 from egojax.viz.prediction_files import write_prediction
-
-_CALLS = 3
+from egojax.weights.checkpoints import CheckpointWriter
 
 
 def predict_row(name: str, inputs: Inputs, overlay: bool) -> Row:
     model, size = full_size_model(f"{name}_egtea"), FrameSize(1280, 960) if inputs.large else None
     preprocessing, per_call = model.config.preprocessing, clips_per_device()
-    seconds = _CALLS * per_call * round(preprocessing.frames * preprocessing.interval)
-    video, numbers = inputs.video(seconds, size), itertools.count()
+    length = 3 * per_call * round(preprocessing.frames * preprocessing.interval)
+    video, numbers = inputs.video(length, size), itertools.count()
     predict, batch = outermost_jit(model.task.predict), models.make_batch(model.config, per_call)
-    flow = preprocessing.flow_side and estimating(grey_pairs(video))
+    pairs = grey_pairs(video) if preprocessing.flow_side else []
+    stream, windows = model.stream(video), []
+    stream.on_features = lambda times, _: windows.append(times)
+    list(stream)
 
     def ours() -> None:
         folder = inputs.folder / f"{name}-{overlay}-{next(numbers)}"
         write_prediction(model, video, folder, {"overlay"} if overlay else set())
 
     def calls_alone() -> Any:
-        return flow and flow(), [predict(model.variables, batch) for _ in range(_CALLS)]
+        Flow().estimate(pairs)
+        return [predict(model.variables, batch) for _ in windows[::per_call]]
 
     size = size or inputs.frame_size
-    return Row(f"{seconds} s of {size.width} x {size.height}", ours, {"its calls": calls_alone})
+    return Row(f"{length} s of {size.width} x {size.height}", ours, {"its calls": calls_alone})
 
 
 def joint_row(inputs: Inputs) -> Row:
@@ -65,3 +72,22 @@ def train_times(name: str, inputs: Inputs, clips: int, rounds: int) -> Times:
     dtype = "float32" if jax.default_backend() == "cpu" else "bfloat16"
     step, _ = models.ours(models.SUBJECTS[name], spec, True, models.make_batch(spec, clips), dtype)
     return {"egojax": np.divide(clips, rates).tolist()} | alternate({"its step": step}, rounds)
+
+
+def checkpoint_times(name: str, rounds: int) -> Times:
+    """How long training stands still to save its weights and two moments."""
+    model = full_size_model(f"{name}_egtea")
+    trees = {"variables": model.variables, "optimizer": [model.variables["params"]] * 2}
+    tensors = [torch.tensor(np.asarray(x), device=models.DEVICE) for x in jax.tree.leaves(trees)]
+    times: Times = {"egojax": [], "torch.save": []}
+    with (
+        tempfile.TemporaryDirectory() as run,
+        contextlib.closing(CheckpointWriter(Path(run), 1)) as writer,
+    ):
+        for step in range(rounds):
+            times["egojax"].append(
+                seconds(functools.partial(writer.save, step, model.config, **trees))
+            )
+            writer.wait()
+            times["torch.save"].append(seconds(lambda: torch.save(tensors, Path(run, "torch"))))
+    return times

@@ -31,7 +31,8 @@ def _for_each_model(*works: str) -> list[str]:
 
 DEVICE_ROWS = [*_for_each_model("inference", "step"), "realizations"]
 ROWS = [*DEVICE_ROWS, "flow", *_for_each_model("loading", "predict", "overlay", "train")]
-ROWS += ["joint", "commands"]
+ROWS += ["glc.checkpoint", "joint", "commands"]
+_ONE_SIZE = [*_for_each_model("train"), "glc.checkpoint"]
 
 
 def _device_row(name: str, large: bool, args: argparse.Namespace) -> Row:
@@ -46,7 +47,8 @@ def _results(
 ) -> Iterator[tuple[str, Result]]:
     for name in (name for name in names if name in DEVICE_ROWS):
         yield name, measure(_device_row(name, large, args), args.dtype, args.rounds)
-    if not (others := [name for name in names if name not in DEVICE_ROWS]):
+    skipped = DEVICE_ROWS if large else [*DEVICE_ROWS, *_ONE_SIZE]
+    if not (others := [name for name in names if name not in skipped]):
         return
 
     from benchmarks import commands, flow, inputs, loading, loops
@@ -67,6 +69,8 @@ def _results(
             clips = args.batch or models.paper_clips(model)
             times = loops.train_times(model, given, clips, args.rounds)
             yield name, compare(times) | {"input": f"batch {clips}"}
+        elif work == "checkpoint":
+            yield name, compare(loops.checkpoint_times(model, args.rounds)) | {"input": "AdamW"}
         else:
             yield name, measure(rows[work](model), args.dtype, args.rounds)
 

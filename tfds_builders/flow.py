@@ -20,7 +20,7 @@ from array_record.python.array_record_data_source import ArrayRecordDataSource
 from tqdm import tqdm
 
 from egojax import buckets
-from egojax.data.flow import FLOW_FOLDER, FLOW_INDEX, FORMAT, Flow, StoredFlow, pairs_per_call
+from egojax.data.flow import FLOW_FOLDER, FLOW_INDEX, FORMAT, PAIRS_AT_ONCE, Flow, StoredFlow
 from egojax.data.index import Clip, Index
 from egojax.data.video import Video
 from egojax.errors import UserError, first_line
@@ -138,7 +138,7 @@ def _computed(flow: Flow) -> FlowSource:
         )
         steps = itertools.pairwise(itertools.chain(pictures, [_Picture([-1], 0, None)]))
         field = flow.still(video.size)
-        while batch := list(itertools.islice(steps, pairs_per_call())):
+        while batch := list(itertools.islice(steps, PAIRS_AT_ONCE)):
             pairs = [(a, b) for a, b in batch if b.moments[0] == a.moments[-1] + 1]
             gains = [
                 1 / (source.fps * (b.time - a.time)) if source.retimed else 1 for a, b in pairs

@@ -111,9 +111,8 @@ class Dataset:
 
     def fingerprint_for(self, preprocessing: Preprocessing) -> str:
         """Of all that such a model reads. An error if it needs flow that is not here."""
-        if not preprocessing.flow_side:
+        if not (wanted := Flow.of(preprocessing)):
             return self.index.fingerprint
-        wanted = Flow(preprocessing.flow_side, preprocessing.flow_bound)
         if not self.flow:
             raise UserError(
                 f"{self.folder}: has no optical flow; add it with the same `egojax prepare` "

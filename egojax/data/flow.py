@@ -6,7 +6,10 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import itertools
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -17,17 +20,20 @@ import simplejpeg
 from egojax import ops
 from egojax.data.views import View, scaled_size
 from egojax.errors import UserError
+from egojax.processes import usable_cores
 
 if TYPE_CHECKING:
     from jaxtyping import UInt8
 
     from egojax.data.video import FrameSize, Image
+    from egojax.tasks.spec import Preprocessing
 
     Grey = UInt8[np.ndarray, "height width"]
 
 StoredFlow = tuple[bytes, bytes]
 FORMAT = 1
 FLOW_FOLDER, FLOW_INDEX = "flow", "flow.json"
+PAIRS_AT_ONCE = 24
 _JPEG_QUALITY = 95
 
 
@@ -41,6 +47,15 @@ class Flow:
     def __post_init__(self) -> None:
         if not (16 <= self.side <= 2160 and 0 < self.bound < 1e4):
             raise UserError(f"{self}: give a side of 16 to 2160 pixels, and a positive bound")
+
+    @classmethod
+    def of(cls, preprocessing: Preprocessing) -> Flow | None:
+        """What such a model takes, if any."""
+        return (
+            cls(preprocessing.flow_side, preprocessing.flow_bound)
+            if preprocessing.flow_side
+            else None
+        )
 
     def __str__(self) -> str:
         return f"--flow-side {self.side} --flow-bound {self.bound:g}"
@@ -57,12 +72,14 @@ class Flow:
         device: Any = None,
     ) -> list[StoredFlow]:
         """`gains` scale the fields first, for frames that are not the model's interval apart."""
-        size, fields = pairs_per_call(), []
-        for first in range(0, len(pairs), size):
+        size = pairs_per_call()
+
+        def one_call(first: int) -> np.ndarray:
             batch = np.array(pairs[first : first + size])
             padded = np.pad(batch, [(0, size - len(batch)), (0, 0), (0, 0), (0, 0)])
-            fields.append(ops.tv_l1(jax.device_put(padded, device)))
-        each = (field for batch in fields for field in np.asarray(batch))
+            return np.asarray(ops.tv_l1(jax.device_put(padded, device)))
+
+        each = itertools.chain.from_iterable(_callers().map(one_call, range(0, len(pairs), size)))
         return [self.encode(f * g) for f, g in zip(each, gains or [1] * len(pairs), strict=False)]
 
     def encode(self, field: np.ndarray) -> StoredFlow:
@@ -97,4 +114,10 @@ class Flow:
 
 
 def pairs_per_call() -> int:
-    return 1 if jax.default_backend() == "cpu" else 24
+    return 1 if jax.default_backend() == "cpu" else PAIRS_AT_ONCE
+
+
+@functools.cache
+def _callers() -> ThreadPoolExecutor:
+    """One pair keeps only one core busy, and one thread's calls run in turn."""
+    return ThreadPoolExecutor(usable_cores())

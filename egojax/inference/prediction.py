@@ -152,11 +152,7 @@ class GazeStream:
 
     def _inputs(self) -> Iterator[tuple[Window, Batch]]:
         preprocessing, length = self._preprocessing, self._preprocessing.frames
-        flow = (
-            Flow(preprocessing.flow_side, preprocessing.flow_bound)
-            if preprocessing.flow_side
-            else None
-        )
+        flow = Flow.of(preprocessing)
 
         def load(frame: Frame) -> tuple[float, Image, Any]:
             image = frame.rgb()

@@ -8,7 +8,7 @@ import flax.linen as nn
 import jax
 
 from egojax.models.glc import GlcBase
-from egojax.models.layers import Linear, dropped_out
+from egojax.models.layers import Linear, dropped_out, head_keys
 from egojax.ops.pointwise import at_least_float32
 
 if TYPE_CHECKING:
@@ -32,8 +32,9 @@ class GlcAction(GlcBase):
         encoded, _ = self.run_encoder(rgb, clip_keys, class_token=True)
         summary = at_least_float32(encoded.leading[:, -1])
         if clip_keys is not None:
-            keys = jax.vmap(lambda key: jax.random.fold_in(key, 1))(clip_keys)
-            summary = jax.vmap(dropped_out, (0, None, 0))(summary, self.dropout, keys)
+            summary = jax.vmap(dropped_out, (0, None, 0))(
+                summary, self.dropout, head_keys(clip_keys)
+            )
         return {
             "class_logits": Linear(self.classes, name="head")(summary),
             "features": encoded.local,

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from egojax import ops
+from egojax.models.initializers import he_normal
 from egojax.models.layers import recomputed
 
 if TYPE_CHECKING:
@@ -75,9 +76,7 @@ class Unit(Layer):
     @nn.compact
     def __call__(self, x: Volume) -> Volume:
         size = (self.features,)
-        kernel = self.param(
-            "kernel", nn.initializers.he_normal(), (*self.window, x.shape[-1], *size)
-        )
+        kernel = self.param("kernel", he_normal, (*self.window, x.shape[-1], *size))
         offset = self.param("offset", nn.initializers.zeros, size) if self.use_bias else 0
         scale = self.param("scale", nn.initializers.ones, size)
         bias = self.param("bias", nn.initializers.zeros, size)

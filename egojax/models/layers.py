@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 
 from egojax import ops
+from egojax.models.initializers import fan_in_uniform, small_normal
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float, Key
@@ -18,14 +18,6 @@ if TYPE_CHECKING:
     from egojax.ops.resampling import Volume
 
 Layer = TypeVar("Layer", bound=nn.Module)
-small_normal = nn.initializers.normal(0.02)
-
-
-def fan_in_uniform(fan_in: int) -> nn.initializers.Initializer:
-    bound = 1 / math.sqrt(fan_in)
-    return lambda key, shape, dtype=jnp.float32, out_sharding=None: jax.random.uniform(
-        key, shape, dtype, -bound, bound
-    )
 
 
 class Linear(nn.Module):
@@ -77,6 +69,11 @@ class LastLayer(nn.Module):
 
     def __call__(self, x: Volume) -> Volume:
         return x
+
+
+def head_keys(clip_keys: Key[Array, "batch"]) -> Key[Array, "batch"]:
+    """For a head on GLC's encoder, whose drop-path has drawn from the keys themselves."""
+    return jax.vmap(lambda key: jax.random.fold_in(key, 1))(clip_keys)
 
 
 def dropped_out(

@@ -11,7 +11,8 @@ import flax.struct
 import jax.numpy as jnp
 
 from egojax import ops
-from egojax.models.layers import LayerNorm, Linear, fan_in_uniform, small_normal
+from egojax.models.initializers import fan_in_uniform, small_normal
+from egojax.models.layers import LayerNorm, Linear
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float

@@ -55,13 +55,13 @@ def _tile_counts(grid: tuple[int, ...]) -> list[int]:
     return [-(-size // length) for size, length in zip(grid, _TILE, strict=True)]
 
 
-def _slabs(x: Volume, kernel: Kernel) -> Int[np.ndarray, "slabs frames"]:
+def _slabs(x: Volume, kernel: Kernel) -> Int[Array, "slabs frames"]:
     """The frames to take at once, with one more at each end. A few need far less memory."""
     steps, rows, columns = _tile_counts(x.shape[1:4])
     most = _SLAB_NUMBERS // (len(_FROM_KERNEL) * rows * columns * max(kernel.shape[3:]))
     length = _TILE[0] * max(n for n in range(1, max(most, 1) + 1) if steps % n == 0)
     times = np.arange(0, x.shape[1], length)[:, None] + np.arange(-1, length + 1)
-    return frame_numbers(x, times).reshape(-1, length + 2)
+    return jnp.asarray(frame_numbers(x, times).reshape(-1, length + 2))
 
 
 def _spread(x: Frames) -> AtPoints:

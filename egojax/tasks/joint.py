@@ -5,10 +5,9 @@ from __future__ import annotations
 import dataclasses
 from typing import TYPE_CHECKING
 
-import jax
-
 from egojax.models import joint
 from egojax.models.glc import PATCH_STRIDE
+from egojax.models.layers import head_keys
 from egojax.tasks.gaze import GazeTask
 from egojax.tasks.latent import LatentTask
 from egojax.tasks.task import Batch, Total, Variables
@@ -46,12 +45,10 @@ class JointTask(GazeTask, LatentTask):
             method="encode",
             mutable=["batch_stats"],
         )
-        # Drop-path has drawn from the keys themselves.
-        keys = jax.vmap(lambda key: jax.random.fold_in(key, 1))(clip_keys)
         gaze, logits = self.divergence(outputs["gaze_logits"], batch), self.latent_logits(outputs)
         return {
             "cross_entropy": self.cross_entropies(
-                variables, outputs["features"], logits, batch, keys, step
+                variables, outputs["features"], logits, batch, head_keys(clip_keys), step
             ),
             "gaze_kl": Total(self.kl_weight * gaze.sum, gaze.weight),
         }, dict(state)

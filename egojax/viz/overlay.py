@@ -63,16 +63,18 @@ def draw_gaze(
     if not np.allclose(far_corner - corner, canvas.size, atol=1):
         pen.rectangle([*corner, *np.maximum(far_corner - 1, corner)], outline="white", width=line)
     if gaze.action:
-        caption = f"{gaze.action.name}  {gaze.action.probability:.0%}"
-        canvas.paste(_caption(caption, max(10, min(canvas.size) // 18)))
+        _paste_caption(canvas, f"{gaze.action.name}  {gaze.action.probability:.0%}")
     return np.asarray(canvas)
 
 
 def with_caption(image: Image, text: str, at_bottom: bool = False) -> Image:
-    canvas = PIL.Image.fromarray(image)
+    _paste_caption(canvas := PIL.Image.fromarray(image), text, at_bottom)
+    return np.asarray(canvas)
+
+
+def _paste_caption(canvas: PIL.Image.Image, text: str, at_bottom: bool = False) -> None:
     label = _caption(text, max(10, min(canvas.size) // 22))
     canvas.paste(label, (0, canvas.height - label.height if at_bottom else 0))
-    return np.asarray(canvas)
 
 
 @functools.cache

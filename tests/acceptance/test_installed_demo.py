@@ -37,3 +37,18 @@ def test_the_demo_outside_the_checkout(tmp_path, source):
     )
     print(f"The latent's cell is nearest to the attended plate in {share:.1%} of steps")
     assert share >= 0.7
+
+
+def test_bfloat16_reaches_the_demo_scores_of_float32(tmp_path):
+    """Top-1 has a deviation of 0.08 between seeds."""
+    scores = {}
+    for dtype in ("float32", "bfloat16"):
+        _, seconds = egojax("demo", "--out", tmp_path / dtype, f"--config.dtype={dtype}")
+        gaze, actions = (
+            scores_of(tmp_path / dtype / name / "run", tmp_path / dtype / name / "data")
+            for name in ("glc", "gaze_attention")
+        )
+        scores[dtype] = {"f1": gaze["full"]["f1"], "top1": actions["top1"]}
+        print(f"{dtype}: {scores[dtype]} in {seconds:.0f} s", flush=True)
+    assert scores["bfloat16"]["f1"] >= scores["float32"]["f1"] - 0.05
+    assert scores["bfloat16"]["top1"] >= scores["float32"]["top1"] - 0.16

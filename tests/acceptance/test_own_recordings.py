@@ -1,14 +1,15 @@
 import json
-import sys
+import shlex
 import time
 
 import numpy as np
 import pytest
 
 import egojax as api
+from benchmarks.commands import start
 from egojax.data.text import read_bytes
 from tests.acceptance.commands import egojax
-from tests.helpers import CHECKOUT, EGOJAX, NEON_VIDEO, encode, flags, noise
+from tests.helpers import CHECKOUT, NEON_VIDEO, encode, flags, noise
 
 pytestmark = pytest.mark.acceptance
 SMALL_GLC = CHECKOUT / "notebooks/models/glc"
@@ -75,19 +76,6 @@ def test_an_hour_at_200_hz(real_data, tmp_path, name):
     assert track.types() == api.read_gaze(real_data / name, fps=24, **options).types()
 
 
-PEAK = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, capture_output=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e3)
-"""
-
-
-def cost(*words):
-    """Through a small process, since a child of this one would start at this one's peak."""
-    peak, seconds = egojax("-c", PEAK, EGOJAX, *words, program=sys.executable)
-    return seconds, float(peak)
-
-
 def test_ten_times_the_length_takes_the_same_memory(tmp_path):
     peaks = {"prepare": [], "predict": []}
     for seconds in (1, 60, 600):  # The first fills the compilation cache.
@@ -114,7 +102,8 @@ def test_ten_times_the_length_takes_the_same_memory(tmp_path):
                 tmp_path / f"{seconds}",
             ),
         ):
-            taken, peak = cost(*words)
+            cost = start(shlex.join(map(str, words)), tmp_path / "compiled")
+            taken, peak = cost["seconds"], cost["peak_bytes"] / 1e6
             print(f"{words[0]}, {seconds} s of video: {taken:.1f} s, {peak:.0f} MB")
             peaks[words[0]].append(peak)
     assert all(long < 1.15 * short for _, short, long in peaks.values())

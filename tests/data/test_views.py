@@ -1,6 +1,9 @@
+import dataclasses
+
 import jax
 import numpy as np
 import pytest
+from egojax.tfds_builders.shards import Storage
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -29,6 +32,15 @@ def test_rendering_is_bilinear_without_antialiasing(source):
     resized = jax.image.resize(image.astype(float), (70, 93, 3), "linear", antialias=False)
     rendered = View((93, 70), (29, 3), (64, 64), flip=True).render(image)
     assert np.abs(rendered - resized[3:67, 29:][:, ::-1]).max() < 0.52
+
+
+@pytest.mark.parametrize("flip", [False, True])
+def test_frames_stored_at_256_are_only_cropped_for_gaze_attention(flip):
+    stored = Storage(short_side=256).stored_size(FrameSize(640, 480))
+    view = fixed_view(stored, Preprocessing(size=224, short_side=256, side_multiple=2))
+    image = noise(1, stored.height, stored.width)[0]
+    rendered = dataclasses.replace(view, flip=flip).render(image)
+    np.testing.assert_array_equal(rendered[:, :: -1 if flip else 1], image[16:240, 58:282])
 
 
 @given(

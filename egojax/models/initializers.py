@@ -1,0 +1,47 @@
+"""The distributions of the first weights."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import jax
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Float, Key
+
+    Shape = tuple[int, ...]
+
+_TRUNCATED_DEVIATION = 0.87962566103423978  # Of a unit normal that is cut at 2.
+
+
+def _draw(
+    sampler: Callable[..., Array], key: Key[Array, ""], shape: Shape, scale: float = 1
+) -> Float[Array, "*shape"]:
+    """Cut from one of a few lengths, since a sampler takes half a second to compile for each."""
+    length = next(4**power for power in itertools.count(5) if 4**power >= math.prod(shape))
+    return _cut(sampler(key, shape=(length,)), tuple(shape), scale)
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _cut(flat: Float[Array, "length"], shape: Shape, scale: float) -> Float[Array, "*shape"]:
+    return scale * flat[: math.prod(shape)].reshape(shape)
+
+
+def small_normal(key: Key[Array, ""], shape: Shape) -> Float[Array, "*shape"]:
+    return _draw(jax.random.normal, key, shape, 0.02)
+
+
+def he_normal(key: Key[Array, ""], shape: Shape) -> Float[Array, "*shape"]:
+    sampler = functools.partial(jax.random.truncated_normal, lower=-2, upper=2)
+    return _draw(sampler, key, shape, math.sqrt(2 / math.prod(shape[:-1])) / _TRUNCATED_DEVIATION)
+
+
+def fan_in_uniform(fan_in: int) -> Callable[[Key[Array, ""], Shape], Array]:
+    bound = 1 / math.sqrt(fan_in)
+    return functools.partial(
+        _draw, functools.partial(jax.random.uniform, minval=-bound, maxval=bound)
+    )
