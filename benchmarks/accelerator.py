@@ -12,6 +12,7 @@ import jax
 import numpy as np
 
 from benchmarks import models, run
+from benchmarks.batches import make_batch
 
 
 def check(name: str, subject: models.Subject) -> bool:
@@ -23,7 +24,7 @@ def check(name: str, subject: models.Subject) -> bool:
     for entry, error in errors.items():
         if entry in failed or "/" not in entry:
             print(f"{name} {entry}: {error:.1e} (limit {case.tolerance(entry):.0e})")
-    train, _ = models.ours(subject, case.SPEC, True, models.make_batch(case.SPEC, 2), "bfloat16")
+    train, _ = models.ours(subject, case.SPEC, True, make_batch(case.SPEC, 2), "bfloat16")
     finite = all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(train()))
     print(f"{name} bfloat16 step: {'finite' if finite else 'NOT finite'}", flush=True)
     return finite and not failed

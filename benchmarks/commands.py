@@ -5,10 +5,9 @@ from __future__ import annotations
 import functools
 import json
 import os
-import shlex
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +25,6 @@ from egojax.weights.torch_files import write_torch_files
 
 # Through a small process, since a child of this one would start at this one's peak of memory.
 _LAUNCHER = """
-import functools
 import json, resource, subprocess, sys, time
 start = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
@@ -37,18 +35,18 @@ print(json.dumps({"seconds": time.perf_counter() - start, "peak_bytes": peak}))
 Case = tuple[str, str, Callable[[Path], object] | None]
 
 
-def start(command: str, cache: Path) -> dict[str, Any]:
+def start(words: Sequence[object], cache: Path) -> dict[str, Any]:
     """Its seconds, its largest process's memory, and how many programs it compiled."""
     cache.mkdir(parents=True, exist_ok=True)
     before, program = set(cache.iterdir()), Path(sys.executable).with_name("egojax")
     done = subprocess.run(
-        [sys.executable, "-c", _LAUNCHER, program, *shlex.split(command)],
+        [sys.executable, "-c", _LAUNCHER, program, *map(str, words)],
         env=os.environ | {"JAX_COMPILATION_CACHE_DIR": str(cache)},
         capture_output=True,
         text=True,
     )
     if done.returncode:
-        raise RuntimeError(f"egojax {command}\n{done.stderr}")
+        raise RuntimeError(f"egojax {words}\n{done.stderr}")
     return json.loads(done.stdout) | {"compiled": len(set(cache.iterdir()) - before)}
 
 
@@ -111,14 +109,17 @@ def _cases(inputs: Inputs, made: Callable[[str], Path]) -> Iterator[Case]:
 
 
 def command_results(inputs: Inputs) -> Iterator[tuple[str, dict[str, Any]]]:
-    """All share one compilation cache, which starts empty. Python's call has no imports to do."""
+    """They share a compilation cache, which starts empty. Python has none, and no imports."""
 
     def made(name: str, number: int = 0) -> Path:
         return inputs.folder / f"{name}-{number}"
 
     for name, arguments, function in _cases(inputs, made):
         first, second = (
-            start(f"{name} {arguments}".replace("OUT", str(made(name, n))), inputs.folder / "cache")
+            start(
+                f"{name} {arguments}".replace("OUT", str(made(name, n))).split(),
+                inputs.folder / "cache",
+            )
             for n in range(2)
         )
         python = function and seconds(functools.partial(function, made(name, 2)))

@@ -27,10 +27,10 @@ CLIP_SECONDS = 4
 
 
 @functools.cache
-def full_size_model(config: str) -> egojax.Model:
+def full_size_model(config: str, dtype: str) -> egojax.Model:
     """With random weights."""
     spec = released_spec(egojax.load_config(config))
-    return egojax.Model(spec, build(spec).init(jax.random.key(0)))
+    return egojax.Model(spec, build(spec).init(jax.random.key(0)), dtype)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,6 +40,7 @@ class Inputs:
     folder: Path
     large: bool
     footage: Path | None
+    dtype: str
 
     @property
     def frame_size(self) -> FrameSize:
@@ -71,9 +72,10 @@ class Inputs:
 
     @functools.cached_property
     def data_dir(self) -> Path:
-        """`recordings`: one clip, with an action and flow."""
+        """`recordings`: one video with flow, as a clip of each of two actions."""
         raw, data_dir = self.video(CLIP_SECONDS).parent, self.folder / "data"
         segments = self.folder / "segments.csv"
-        segments.write_text(f"recording,start,end,action\nvideo,0,{CLIP_SECONDS},Look\n")
+        rows = "".join(f"video,0,{CLIP_SECONDS},{action}\n" for action in ("Look", "See"))
+        segments.write_text(f"recording,start,end,action\n{rows}")
         egojax.prepare("recordings", raw, data_dir=data_dir, segments=segments, flow=True)
         return data_dir

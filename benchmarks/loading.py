@@ -53,7 +53,7 @@ def _from_mp4(inputs: Inputs) -> Reader:
 def _from_jpeg_files(inputs: Inputs) -> Reader:
     """They are at 340 x 256 whatever the video's size, and of the prepared data's quality."""
     dataset, folder = Dataset(inputs.data_dir, "recordings"), inputs.folder / "jpeg"
-    (clip,), whole = dataset.clips("train_actions"), View((340, 256), (0, 0), (340, 256))
+    clip, whole = dataset.clips("train_actions")[0], View((340, 256), (0, 0), (340, 256))
     frames = np.arange(clip.length)
     flow = dataset.render_flow(clip, frames, whole)["flow"]
     folder.mkdir()

@@ -11,8 +11,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax.traverse_util import flatten_dict
 
+from benchmarks.batches import make_batch
 from egojax.tasks.build import build
 from egojax.training.config import bundled_configs, load_config, model_spec
 from egojax.training.optimizer import make_optimizer
@@ -30,18 +32,11 @@ def abstract_step(
     variables, scalar = task.variable_shapes(), jax.ShapeDtypeStruct((), jnp.int32)
     frozen = matching(config.frozen, flatten_dict(variables, sep="/"), "frozen")
     moments = jax.eval_shape(optimizer.init, trainable(variables, frozen))
-    time, *plane, _ = task.preprocessing.clip_shape
-    layout = {"rgb": ((time, *plane, 3), "uint8"), "gaze": ((time, 2), "float32")}
-    layout |= {"tracked": ((time,), "bool"), "fixating": ((time,), "bool"), "action": ((), "int32")}
-    if task.preprocessing.flow_side:
-        layout |= {"flow": ((time, *plane, 2), "uint8"), "flow_scale": ((time, 2), "float32")}
-    if "mixup" in config.augmentation:
-        layout = {
-            "rgb": ((2, time, *plane, 3), "uint8"),
-            "action": ((2,), "int32"),
-            "share": ((), "float32"),
-        }
-    batch = {k: jax.ShapeDtypeStruct((clips, *shape), kind) for k, (shape, kind) in layout.items()}
+    batch = make_batch(model_spec(config), clips)
+    if "mixup" in config.augmentation:  # Each clip comes with a partner.
+        batch = {name: np.stack([batch[name]] * 2, 1) for name in ("rgb", "action")}
+        batch["share"] = np.ones(clips, np.float32)
+    batch = jax.eval_shape(lambda arrays: arrays, batch)
     step = make_train_step(task, optimizer, jax.devices()[:devices], frozen=frozen)
     return step, State(scalar, scalar, variables, moments), batch  # type: ignore[arg-type]
 

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from benchmarks.baseline.torch_gaze_attention import GazeAttention
 from benchmarks.baseline.torch_glc import Glc, heatmap_loss
+from benchmarks.batches import make_batch
 from benchmarks.timing import Row, Work, peak_bytes
 from egojax.estimators import realization_losses
 from egojax.ops import outermost_jit
@@ -88,22 +89,6 @@ def _variables(spec: ModelSpec) -> Variables:
     return build(spec).init(jax.random.key(0))
 
 
-def make_batch(spec: ModelSpec, clips: int) -> dict[str, np.ndarray]:
-    rng, preprocessing = np.random.default_rng(0), spec.preprocessing
-    frames, *plane, _ = preprocessing.clip_shape
-    batch: dict[str, np.ndarray] = {
-        "rgb": rng.integers(256, size=(clips, frames, *plane, 3), dtype=np.uint8),
-        "gaze": rng.random((clips, frames, 2), np.float32),
-        "tracked": np.ones((clips, frames), bool),
-        "fixating": np.ones((clips, frames), bool),
-        "action": np.zeros(clips, np.int32),
-    }
-    if preprocessing.flow_side:
-        batch["flow"] = rng.integers(256, size=(clips, frames, *plane, 2), dtype=np.uint8)
-        batch["flow_scale"] = np.full((clips, frames, 2), 20 / 127.5, np.float32)
-    return batch
-
-
 def ours(
     subject: Subject, spec: ModelSpec, training: bool, batch: dict[str, np.ndarray], dtype: str
 ) -> tuple[Work, Callable[[], int]]:
@@ -151,7 +136,11 @@ def peer(
     """With fused attention and optimizers, and without drop-path or dropout, which cost time."""
     layout = torch.contiguous_format if variant == "eager" else torch.channels_last_3d
     weights = _peer_weights(spec, training, layout)
-    run = torch.compile(subject.run_peer) if variant == "compiled" else subject.run_peer
+    run = (
+        torch.compile(subject.run_peer, dynamic=False)
+        if variant == "compiled"
+        else subject.run_peer
+    )
     on_host = {
         k: torch.tensor(np.asarray(v))
         for k, v in (batch | {"target": subject.target(batch)}).items()

@@ -8,19 +8,17 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs the GPU too.
 
 import jax
 import torch
 
 from benchmarks import models
 from benchmarks.timing import Row, compare, hardware, measure
+from egojax.tasks.build import training_dtype
 
 Result = dict[str, Any]
 
@@ -31,8 +29,8 @@ def _for_each_model(*works: str) -> list[str]:
 
 DEVICE_ROWS = [*_for_each_model("inference", "step"), "realizations"]
 ROWS = [*DEVICE_ROWS, "flow", *_for_each_model("loading", "predict", "overlay", "train")]
-ROWS += ["glc.checkpoint", "joint", "commands"]
-_ONE_SIZE = [*_for_each_model("train"), "glc.checkpoint"]
+ROWS += ["glc.checkpoint", "joint", "commands", "demo"]
+_ONE_SIZE = [*_for_each_model("train"), "glc.checkpoint", "demo"]
 
 
 def _device_row(name: str, large: bool, args: argparse.Namespace) -> Row:
@@ -53,7 +51,7 @@ def _results(
 
     from benchmarks import commands, flow, inputs, loading, loops
 
-    given = inputs.Inputs(folder, large, args.video)
+    given = inputs.Inputs(folder, large, args.video, args.dtype)
     rows = {
         "flow": lambda _: flow.flow_row(given),
         "loading": lambda model: loading.loading_row(model, given),
@@ -65,12 +63,20 @@ def _results(
         model, _, work = name.rpartition(".")
         if work == "commands":
             yield from commands.command_results(given)
+        elif work == "demo":
+            yield (
+                name,
+                {"first": commands.start(["demo", "--out", folder / name], folder / "empty")},
+            )
         elif work == "train":
             clips = args.batch or models.paper_clips(model)
             times = loops.train_times(model, given, clips, args.rounds)
             yield name, compare(times) | {"input": f"batch {clips}"}
         elif work == "checkpoint":
-            yield name, compare(loops.checkpoint_times(model, args.rounds)) | {"input": "AdamW"}
+            yield (
+                name,
+                compare(loops.checkpoint_times(model, given, args.rounds)) | {"input": "AdamW"},
+            )
         else:
             yield name, measure(rows[work](model), args.dtype, args.rounds)
 
@@ -90,25 +96,31 @@ def _comparison_lines(result: Result) -> Iterator[str]:
 
 
 def _command_lines(result: Result) -> Iterator[str]:
-    start = "{seconds:.2f} s, {compiled} compiled"
-    python = f"; in Python {time:.2f} s" if (time := result["python_seconds"]) else ""
-    yield (
-        f"first {start.format(**result['first'])}; second {start.format(**result['second'])}, "
-        f"{result['second']['peak_bytes'] / 1e6:.0f} MB{python}"
-    )
+    parts = [
+        f"{which} {start['seconds']:.2f} s, {start['compiled']} compiled, "
+        f"{start['peak_bytes'] / 1e6:.0f} MB"
+        for which in ("first", "second")
+        if (start := result.get(which))
+    ]
+    python = [f"in Python {time:.2f} s"] if (time := result.get("python_seconds")) else []
+    yield "; ".join(parts + python)
 
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS)
     parser.add_argument(
-        "--sizes", nargs="+", choices=["small", "large"], default=["large", "small"]
+        "--sizes",
+        help=f"only large has {', '.join(_ONE_SIZE)}",
+        nargs="+",
+        choices=["small", "large"],
+        default=["large", "small"],
     )
     parser.add_argument("--peers", nargs="+", choices=models.PEERS, default=models.PEERS)
     parser.add_argument(
         "--batch", type=int, help="default when large: 1 on a CPU, else the paper's"
     )
-    parser.add_argument("--dtype", default="float32" if models.DEVICE == "cpu" else "bfloat16")
+    parser.add_argument("--dtype", default=training_dtype())
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--video", type=Path, help="to take pictures from (default: generated)")
     parser.add_argument("--json", type=Path, default=Path("benchmarks/results/latest.json"))

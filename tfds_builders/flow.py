@@ -20,7 +20,7 @@ from array_record.python.array_record_data_source import ArrayRecordDataSource
 from tqdm import tqdm
 
 from egojax import buckets
-from egojax.data.flow import FLOW_FOLDER, FLOW_INDEX, FORMAT, PAIRS_AT_ONCE, Flow, StoredFlow
+from egojax.data.flow import FLOW_FOLDER, FLOW_INDEX, FORMAT, Flow, StoredFlow, pairs_per_call
 from egojax.data.index import Clip, Index
 from egojax.data.video import Video
 from egojax.errors import UserError, first_line
@@ -94,7 +94,9 @@ def write_flow(
         for videos in usable
         if videos
     }
-    fields, stopping = source or _computed(flow), threading.Event()
+    missing = [path for path in shards if not path.exists()]
+    workers, stopping = builder.workers or usable_cores(), threading.Event()
+    fields = source or _computed(flow, max(workers // max(len(missing), 1), 1))
 
     def write(number: int, path: Path) -> None:
         with staged(path) as draft, record_writer(draft) as add:
@@ -105,12 +107,11 @@ def write_flow(
                     add(jpeg)
                 progress.update()
 
-    missing = [path for path in shards if not path.exists()]
     total = frames if len(missing) == len(shards) else None
     # Threads, because one process owns the accelerator; JAX and the codecs release the GIL.
     with (
         tqdm(total=total, desc="flow", unit="frame") as progress,
-        ThreadPoolExecutor(builder.workers or usable_cores()) as pool,
+        ThreadPoolExecutor(workers) as pool,
     ):
         try:
             list(pool.map(write, itertools.count(), missing))
@@ -125,7 +126,7 @@ class _Picture(NamedTuple):
     grey: Any
 
 
-def _computed(flow: Flow) -> FlowSource:
+def _computed(flow: Flow, threads: int) -> FlowSource:
     devices = jax.local_devices()
 
     def fields(source: SourceVideo, shard: int) -> Iterator[StoredFlow]:
@@ -138,13 +139,13 @@ def _computed(flow: Flow) -> FlowSource:
         )
         steps = itertools.pairwise(itertools.chain(pictures, [_Picture([-1], 0, None)]))
         field = flow.still(video.size)
-        while batch := list(itertools.islice(steps, PAIRS_AT_ONCE)):
+        while batch := list(itertools.islice(steps, max(pairs_per_call(), 4 * (threads - 1)))):
             pairs = [(a, b) for a, b in batch if b.moments[0] == a.moments[-1] + 1]
             gains = [
                 1 / (source.fps * (b.time - a.time)) if source.retimed else 1 for a, b in pairs
             ]
             greys = [(a.grey, b.grey) for a, b in pairs]
-            estimates = flow.estimate(greys, gains, devices[shard % len(devices)])
+            estimates = flow.estimate(greys, gains, devices[shard % len(devices)], threads)
             starting_at = {a.moments[0]: new for (a, _), new in zip(pairs, estimates, strict=True)}
             for picture, _ in batch:
                 field = starting_at.get(picture.moments[0], field)

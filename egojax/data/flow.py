@@ -6,7 +6,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import itertools
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -33,7 +32,6 @@ if TYPE_CHECKING:
 StoredFlow = tuple[bytes, bytes]
 FORMAT = 1
 FLOW_FOLDER, FLOW_INDEX = "flow", "flow.json"
-PAIRS_AT_ONCE = 24
 _JPEG_QUALITY = 95
 
 
@@ -70,17 +68,22 @@ class Flow:
         pairs: Sequence[tuple[Grey, Grey]],
         gains: Sequence[float] | None = None,
         device: Any = None,
+        threads: int | None = None,
     ) -> list[StoredFlow]:
         """`gains` scale the fields first, for frames that are not the model's interval apart."""
-        size = pairs_per_call()
+        # The default device is this thread's own.
+        size, device = pairs_per_call(), device or jax.device_put(0).device
 
         def one_call(first: int) -> np.ndarray:
             batch = np.array(pairs[first : first + size])
             padded = np.pad(batch, [(0, size - len(batch)), (0, 0), (0, 0), (0, 0)])
             return np.asarray(ops.tv_l1(jax.device_put(padded, device)))
 
-        each = itertools.chain.from_iterable(_callers().map(one_call, range(0, len(pairs), size)))
-        return [self.encode(f * g) for f, g in zip(each, gains or [1] * len(pairs), strict=False)]
+        # One pair keeps only one core busy, and one thread's calls run in turn.
+        with ThreadPoolExecutor(threads or usable_cores()) as pool:
+            each = itertools.chain.from_iterable(pool.map(one_call, range(0, len(pairs), size)))
+            scaled = zip(each, gains or [1] * len(pairs), strict=False)
+            return [self.encode(field * gain) for field, gain in scaled]
 
     def encode(self, field: np.ndarray) -> StoredFlow:
         levels = np.round((np.clip(field / self.bound, -1, 1) + 1) * 127.5).astype(np.uint8)
@@ -92,7 +95,7 @@ class Flow:
 
     def still(self, size: FrameSize) -> StoredFlow:
         """For a clip of one frame."""
-        return self.encode(np.zeros((*scaled_size(size, self.side)[::-1], 2)))
+        return self.encode(np.zeros((*scaled_size(size, self.side, multiple=2)[::-1], 2)))
 
     def render(self, stored: Sequence[StoredFlow | None], view: View) -> dict[str, np.ndarray]:
         """`flow` in levels, and `flow_scale`: the view's pixels per level above 127.5.
@@ -114,10 +117,4 @@ class Flow:
 
 
 def pairs_per_call() -> int:
-    return 1 if jax.default_backend() == "cpu" else PAIRS_AT_ONCE
-
-
-@functools.cache
-def _callers() -> ThreadPoolExecutor:
-    """One pair keeps only one core busy, and one thread's calls run in turn."""
-    return ThreadPoolExecutor(usable_cores())
+    return 1 if jax.default_backend() == "cpu" else 24

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import jax
+import jax.numpy as jnp
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float, Key
@@ -23,7 +24,7 @@ def _draw(
 ) -> Float[Array, "*shape"]:
     """Cut from one of a few lengths, since a sampler takes half a second to compile for each."""
     length = next(4**power for power in itertools.count(5) if 4**power >= math.prod(shape))
-    return _cut(sampler(key, shape=(length,)), tuple(shape), scale)
+    return _cut(sampler(key, shape=(length,), dtype=jnp.float32), tuple(shape), scale)
 
 
 @functools.partial(jax.jit, static_argnums=1)

@@ -15,7 +15,7 @@ from jax import lax
 from egojax.ops import winograd
 from egojax.ops.lowering import Operator
 from egojax.ops.pointwise import at_least_float32
-from egojax.ops.windows import frame_numbers, take_frames
+from egojax.ops.windows import frame_numbers, largest_divisor, reversed_kernel, take_frames
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float
@@ -90,7 +90,7 @@ class _Plan:
             range(3), key=lambda late: count * per_frame[late] + 4 * bool(late) * kernel.size
         )
         most = max(_CACHED_NUMBERS, 4 * kernel.size) // per_frame[late]
-        chunk = max(n for n in range(1, max(most, 1) + 1) if count % n == 0)
+        chunk = largest_divisor(count, most)
         return cls(frames.reshape(-1, chunk, taps), padding[1:], late)
 
     def matrix(self, kernel: Kernel) -> Float[Array, "patch outputs"]:
@@ -155,7 +155,6 @@ def _by_frames_backward(
     total, _ = lax.scan(add_frames, at_least_float32(jnp.zeros_like(plan.matrix(kernel))), chunks)
     (d_kernel,) = jax.linear_transpose(plan.matrix, kernel)(total.astype(kernel.dtype))
 
-    # The input's gradient is a convolution too, with the kernel reversed.
     back = [
         _reversed_edges(taps, edges) for taps, edges in zip(kernel.shape, padding, strict=False)
     ]
@@ -163,7 +162,7 @@ def _by_frames_backward(
         dy, jnp.zeros((), dy.dtype), [(0, 0, (time_step - 1) * (a == 1)) for a in range(5)]
     )
     back[0] = back[0][0], x.shape[1] + padding[0][0] - dy.shape[1]
-    return _by_frames(dy, kernel[::-1, ::-1, ::-1].swapaxes(3, 4), 1, tuple(back)), d_kernel
+    return _by_frames(dy, reversed_kernel(kernel), 1, tuple(back)), d_kernel
 
 
 _windowed = jax.custom_vjp(_by_frames, nondiff_argnums=(2, 3))

@@ -1,4 +1,4 @@
-"""Padding for sliding windows. With either of the two kinds, a side becomes ceil(side / stride)."""
+"""What sliding windows share. With either padding, a side becomes ceil(side / stride)."""
 
 from __future__ import annotations
 
@@ -38,3 +38,14 @@ def take_frames(x: Volume, numbers: Int[Array, "*places"]) -> Float[Array, "*pla
     """Zeros stand for -1, which saves a padded copy of the clips."""
     frames = jnp.asarray(x).reshape(-1, *x.shape[2:])
     return frames.at[numbers].get(mode="fill", fill_value=0, wrap_negative_indices=False)
+
+
+def largest_divisor(count: int, most: int) -> int:
+    return max(n for n in range(1, max(most, 1) + 1) if count % n == 0)
+
+
+def reversed_kernel(
+    kernel: Float[Array, "t h w inputs outputs"],
+) -> Float[Array, "t h w outputs inputs"]:
+    """An input's gradient is the convolution of the output's with this."""
+    return kernel[::-1, ::-1, ::-1].swapaxes(3, 4)

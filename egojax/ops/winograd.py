@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from egojax.ops.windows import frame_numbers, take_frames
+from egojax.ops.windows import frame_numbers, largest_divisor, reversed_kernel, take_frames
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float, Int
@@ -44,7 +44,8 @@ _TO_OUTPUTS = functools.reduce(np.kron, [_powers(length, length).T for length in
 
 def pays_for(x: Volume, kernel: Kernel) -> bool:
     """Small layers spend more on the transforms than they save, and bfloat16 rounds too much."""
-    return x.dtype.itemsize >= 4 and min(kernel.shape[3:]) >= 64 and math.prod(x.shape[1:4]) >= 512
+    large = min(kernel.shape[3:]) >= 64 and math.prod(x.shape[1:4]) >= 512
+    return large and x.dtype in (np.float32, np.float64)
 
 
 def _mix(matrix: np.ndarray, x: Array) -> Array:
@@ -59,7 +60,7 @@ def _slabs(x: Volume, kernel: Kernel) -> Int[Array, "slabs frames"]:
     """The frames to take at once, with one more at each end. A few need far less memory."""
     steps, rows, columns = _tile_counts(x.shape[1:4])
     most = _SLAB_NUMBERS // (len(_FROM_KERNEL) * rows * columns * max(kernel.shape[3:]))
-    length = _TILE[0] * max(n for n in range(1, max(most, 1) + 1) if steps % n == 0)
+    length = _TILE[0] * largest_divisor(steps, most)
     times = np.arange(0, x.shape[1], length)[:, None] + np.arange(-1, length + 1)
     return jnp.asarray(frame_numbers(x, times).reshape(-1, length + 2))
 
@@ -105,7 +106,7 @@ def _forward(x: Volume, kernel: Kernel) -> Volume:
 def _backward(inputs: tuple[Volume, Kernel], dy: Volume) -> tuple[Volume, Kernel]:
     """The input's gradient is a convolution of `dy`, whose tiles also serve for the kernel's."""
     x, kernel = inputs
-    weights = _at_points(kernel[::-1, ::-1, ::-1].swapaxes(3, 4))
+    weights = _at_points(reversed_kernel(kernel))
 
     def add_slab(total: Array, frames: Array) -> tuple[Array, Frames]:
         spread = _spread(take_frames(dy, frames))

@@ -6,6 +6,7 @@ import dataclasses
 from typing import Any
 
 import flax.linen as nn
+import jax
 
 from egojax.models.gaze_attention import GazeAttention
 from egojax.models.glc import Glc
@@ -33,6 +34,10 @@ def register_architecture(name: str, module: type[nn.Module], task: type[Task]) 
     if name in _BUILT_IN:
         raise ValueError(f"{name!r} is one of egojax's own architectures; choose another name")
     _known[name] = module, task
+
+
+def training_dtype() -> str:
+    return "float32" if jax.default_backend() == "cpu" else "bfloat16"
 
 
 def architectures() -> list[str]:

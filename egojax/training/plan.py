@@ -17,7 +17,7 @@ from egojax.data.mixing import Mixer
 from egojax.data.pipeline import Augmenter, make_augmenter
 from egojax.errors import UserError
 from egojax.processes import usable_cores
-from egojax.tasks.build import build
+from egojax.tasks.build import build, training_dtype
 from egojax.tasks.spec import ModelSpec
 from egojax.tasks.task import Task
 from egojax.training.config import checking_config, model_spec
@@ -68,7 +68,7 @@ def make_plan(config: ConfigDict, data_dir: PathLike) -> Plan:
     with checking_config():
         _check_settings(config)
         config = rescaled(config)
-        dtype = {"auto": "float32" if on_cpu else "bfloat16"}.get(config.dtype, config.dtype)
+        dtype = training_dtype() if config.dtype == "auto" else config.dtype
         recipe = make_optimizer(**config.optimizer)
         dataset = Dataset(data_dir, config.data.dataset)
         if build(spec).predicts_actions:

@@ -116,7 +116,8 @@ def make_train_step(
 
         def updated() -> Any:
             updates, moments = optimizer.update(grads, state.optimizer, params)
-            return optax.apply_updates(params, updates), statistics, moments
+            kept = optax.tree.cast_like(statistics, free)
+            return optax.apply_updates(params, updates), kept, moments
 
         def skipped() -> Any:
             # Counters advance even so, which keeps the schedule to the step.

@@ -1,5 +1,4 @@
 import json
-import shlex
 import time
 
 import numpy as np
@@ -102,7 +101,7 @@ def test_ten_times_the_length_takes_the_same_memory(tmp_path):
                 tmp_path / f"{seconds}",
             ),
         ):
-            cost = start(shlex.join(map(str, words)), tmp_path / "compiled")
+            cost = start(words, tmp_path / "compiled")
             taken, peak = cost["seconds"], cost["peak_bytes"] / 1e6
             print(f"{words[0]}, {seconds} s of video: {taken:.1f} s, {peak:.0f} MB")
             peaks[words[0]].append(peak)

@@ -4,6 +4,7 @@ import jax
 import pytest
 
 from benchmarks.memory import abstract_step
+from egojax.ops import either
 from egojax.tasks.build import DTYPES, build
 from egojax.training.config import bundled_configs, load_config, model_spec
 from tests.helpers import in_acceptance, in_ci
@@ -17,7 +18,8 @@ CASES = [
 
 
 @pytest.mark.parametrize(("name", "dtype"), CASES)
-def test_training_and_inference_lower_for_tpu_and_cuda(name, dtype):
+def test_training_and_inference_lower_for_tpu_and_cuda(name, dtype, monkeypatch):
+    monkeypatch.setattr("egojax.training.step.either", lambda _, *rest: either("gpu", *rest))
     config = load_config(name)
     step, state, batch = abstract_step(name, dtype, 4, config.remat, devices=2)
     task = build(model_spec(config), dtype)

@@ -7,6 +7,7 @@ from flax.traverse_util import flatten_dict
 from egojax.data.dataset import Dataset
 from egojax.data.pipeline import Augmenter
 from egojax.tasks.build import build
+from egojax.tasks.task import Total
 from egojax.training.config import model_spec
 from egojax.training.optimizer import AdamW, Sgd
 from egojax.training.step import DEVICE_AXIS, State, make_train_step, replicate
@@ -98,6 +99,22 @@ def test_a_step_that_is_not_finite_changes_nothing(model, on_one_device):
     loss, gradient, statistics = on_one_device(batch=BATCH | {"gaze": BATCH["gaze"] * np.nan})
     assert np.isnan(loss) and not gradient.any()
     jax.tree.map(np.testing.assert_array_equal, statistics, model.variables["batch_stats"])
+
+
+def test_a_task_may_return_its_statistics_in_another_dtype():
+    class Counting:
+        def loss(self, variables, batch, clip_keys, step):
+            count = (variables["batch_stats"]["count"] + 1).astype("bfloat16")
+            return {"square": Total(variables["params"]["w"] ** 2, 1.0)}, {
+                "batch_stats": {"count": count}
+            }
+
+    variables = {"params": {"w": np.float32(3)}, "batch_stats": {"count": np.float32(0)}}
+    optimizer, devices = optax.sgd(0.25), jax.devices()[:1]
+    state = State(np.int32(0), np.int32(0), variables, optimizer.init(variables["params"]))
+    after, _ = make_train_step(Counting(), optimizer, devices)(replicate(state, devices), BATCH)
+    assert after.variables == {"params": {"w": 1.5}, "batch_stats": {"count": 1}}
+    assert after.variables["batch_stats"]["count"].dtype == np.float32
 
 
 def test_untracked_frames_are_left_out(on_one_device):
