@@ -85,7 +85,7 @@ def matmul_rate(dtype: str) -> float:
     side = 2048 if jax.default_backend() == "cpu" else 8192
     matrix, multiply = jnp.ones((side, side), dtype), jax.jit(jnp.matmul)
     times = alternate({"matmul": lambda: multiply(matrix, matrix)}, 15)["matmul"]
-    return 2 * side**3 / statistics.median(times)
+    return 2 * side**3 / min(times)
 
 
 def hardware() -> str:

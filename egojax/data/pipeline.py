@@ -72,7 +72,9 @@ def training_batches(
         examples = pairs.random_map(lambda pair, rng: augmenter(pair[0], rng, pair[1]))
     else:
         examples = order.random_map(augmenter)
-    return examples[first_step * batch_size :].batch(batch_size // hosts)[host::hosts]
+    # There is no remainder, but Grain's other count goes through a float, and overflows at 1 clip.
+    blocks = examples[first_step * batch_size :].batch(batch_size // hosts, drop_remainder=True)
+    return blocks[host::hosts]
 
 
 def require_shared_memory(

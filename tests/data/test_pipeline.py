@@ -79,3 +79,12 @@ def test_each_host_reads_only_its_block_of_the_batch(dataset):
     blocks = [training_batches(clips, note, 0, 6, 3, host, 3)[1] for host in range(3)]
     np.testing.assert_array_equal(np.concatenate(blocks), whole)
     assert read == whole[:, 0].tolist()
+
+
+def test_a_host_may_have_one_clip_of_each_batch():
+    def batch(**share):
+        return training_batches([3, 5, 7], lambda clip, rng: clip, 0, **share)[0].tolist()
+
+    first, second = batch(batch_size=2)
+    assert batch(batch_size=1) == [first]
+    assert batch(batch_size=2, host=1, hosts=2) == [second]
