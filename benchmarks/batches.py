@@ -1,10 +1,17 @@
-"""Training batches of noise."""
+"""Training batches and weights of noise."""
 
 from __future__ import annotations
 
+import jax
 import numpy as np
 
+from egojax.tasks.build import build
 from egojax.tasks.spec import ModelSpec
+from egojax.tasks.task import Variables
+
+
+def random_variables(spec: ModelSpec) -> Variables:
+    return build(spec).init(jax.random.key(0))
 
 
 def make_batch(spec: ModelSpec, clips: int) -> dict[str, np.ndarray]:

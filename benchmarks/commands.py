@@ -11,13 +11,11 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
-
 import egojax
+from benchmarks.batches import random_variables
 from benchmarks.inputs import Inputs
 from benchmarks.timing import seconds
 from egojax.data.video import FrameSize
-from egojax.tasks.build import build
 from egojax.training.config import released_spec
 from egojax.viz.explanations import write_explanations
 from egojax.viz.report import write_report
@@ -57,7 +55,7 @@ def _cases(inputs: Inputs, made: Callable[[str], Path]) -> Iterator[Case]:
     gaze = video.with_suffix(".csv")
     name = "glc_egtea" if inputs.large else "demo"
     spec, released = released_spec(egojax.load_config(name)), inputs.folder / "released"
-    write_torch_files(spec, build(spec).init(jax.random.key(0)), released)
+    write_torch_files(spec, random_variables(spec), released)
     (weights,) = released.iterdir()
     raw, data, run, model = map(made, ("synth", "prepare", "train", "import"))
     config = egojax.load_config("demo", {"steps": steps})

@@ -9,15 +9,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import jax
 import numpy as np
 
 import egojax
+from benchmarks.batches import random_variables
 from egojax.data.synthetic.painting import paint
 from egojax.data.synthetic.scene import FPS, Scene
 from egojax.data.video import FrameSize, Video
 from egojax.data.video_writer import write_video
-from egojax.tasks.build import build
 from egojax.training.config import released_spec
 
 if TYPE_CHECKING:
@@ -30,7 +29,7 @@ CLIP_SECONDS = 4
 def full_size_model(config: str, dtype: str) -> egojax.Model:
     """With random weights."""
     spec = released_spec(egojax.load_config(config))
-    return egojax.Model(spec, build(spec).init(jax.random.key(0)), dtype)
+    return egojax.Model(spec, random_variables(spec), dtype)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from benchmarks.baseline.torch_gaze_attention import GazeAttention
 from benchmarks.baseline.torch_glc import Glc, heatmap_loss
-from benchmarks.batches import make_batch
+from benchmarks.batches import make_batch, random_variables
 from benchmarks.timing import Row, Work, peak_bytes
 from egojax.estimators import realization_losses
 from egojax.ops import outermost_jit
@@ -23,7 +23,6 @@ from egojax.tasks.action import latent_target
 from egojax.tasks.build import build
 from egojax.tasks.heatmaps import gaze_target
 from egojax.tasks.spec import ModelSpec
-from egojax.tasks.task import Variables
 from egojax.training.optimizer import AdamW, Sgd
 from egojax.training.step import DEVICE_AXIS, State, make_train_step, replicate
 from egojax.weights.fitting import export_state_dict
@@ -85,16 +84,12 @@ SUBJECTS = {
 }
 
 
-def _variables(spec: ModelSpec) -> Variables:
-    return build(spec).init(jax.random.key(0))
-
-
 def ours(
     subject: Subject, spec: ModelSpec, training: bool, batch: dict[str, np.ndarray], dtype: str
 ) -> tuple[Work, Callable[[], int]]:
     """The work, and a function that gives its peak memory."""
     devices = jax.local_devices()[:1]
-    variables = replicate(_variables(spec), devices)
+    variables = replicate(random_variables(spec), devices)
     if not training:
         predict = outermost_jit(build(spec, dtype).predict)
         return lambda: predict(variables, batch), lambda: peak_bytes(predict, variables, batch)
@@ -113,7 +108,7 @@ def ours(
 
 def _peer_weights(spec: ModelSpec, training: bool, layout: torch.memory_format) -> Tensors:
     weights = {}
-    for name, array in export_state_dict(spec, _variables(spec)).items():
+    for name, array in export_state_dict(spec, random_variables(spec)).items():
         tensor = torch.tensor(array, device=DEVICE)
         tensor = tensor.contiguous(memory_format=layout) if tensor.ndim == 5 else tensor
         weights[name] = tensor.requires_grad_(training and array.ndim > 0 and "running" not in name)
@@ -202,7 +197,7 @@ def realizations_row(clips: int) -> Row:
         return realization_losses(loss, sample)
 
     score = jax.jit(jax.vmap(one_clip, (None, 0, 0, 0)))
-    arguments = jax.device_put((_variables(spec)["params"]["head"], features, gaze, labels))
+    arguments = jax.device_put((random_variables(spec)["params"]["head"], features, gaze, labels))
     baseline = GazeAttention(_peer_weights(spec, False, torch.contiguous_format))
     arrays = gaze.reshape(clips, 3, 7, 7), features.transpose(0, 4, 1, 2, 3), labels
     tensors = [torch.tensor(array, device=DEVICE).contiguous() for array in arrays]
