@@ -18,7 +18,7 @@ from benchmarks.timing import seconds
 from egojax.data.video import FrameSize
 from egojax.training.config import released_spec
 from egojax.viz.explanations import write_explanations
-from egojax.viz.report import write_report
+from egojax.viz.report.page import write_report
 from egojax.weights.torch_files import write_torch_files
 
 # Through a small process, since a child of this one would start at this one's peak of memory.

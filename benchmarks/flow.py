@@ -19,7 +19,7 @@ from benchmarks.timing import Row, peak_bytes
 from egojax import ops
 from egojax.data.flow import Flow, pairs_per_call
 from egojax.data.video import Video
-from egojax.processes import usable_cores
+from egojax.system.processes import usable_cores
 
 if TYPE_CHECKING:
     from egojax.data.flow import Grey

@@ -23,8 +23,8 @@ from egojax.data.flow import Flow
 from egojax.data.video import FrameSize
 from egojax.inference.prediction import clips_per_device
 from egojax.ops import outermost_jit
+from egojax.predicting.folder import write_prediction
 from egojax.training.logs import METRICS_FILE, read_lines
-from egojax.viz.prediction_files import write_prediction
 from egojax.weights.checkpoints import CheckpointWriter
 
 

@@ -18,15 +18,16 @@ from benchmarks.baseline.torch_glc import Glc, heatmap_loss
 from benchmarks.batches import make_batch, random_variables
 from benchmarks.timing import Row, Work, peak_bytes
 from egojax.estimators import realization_losses
+from egojax.models.weight_tables import StateDict
 from egojax.ops import outermost_jit
+from egojax.system.devices import DEVICE_AXIS, replicate
 from egojax.tasks.action import latent_target
 from egojax.tasks.build import build
 from egojax.tasks.heatmaps import gaze_target
 from egojax.tasks.spec import ModelSpec
 from egojax.training.optimizer import AdamW, Sgd
-from egojax.training.step import DEVICE_AXIS, State, make_train_step, replicate
+from egojax.training.step import State, make_train_step
 from egojax.weights.fitting import export_state_dict
-from egojax.weights.layout import StateDict
 from tests.parity import gaze_attention_case, glc_case
 
 DEVICE = "cuda" if jax.default_backend() == "gpu" else "cpu"

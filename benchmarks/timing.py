@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from egojax.processes import usable_cores
+from egojax.system.processes import usable_cores
 
 Work = Callable[[], object]
 Times = dict[str, list[float]]

@@ -7,15 +7,15 @@ from egojax.errors import Preempted, UserError
 
 if TYPE_CHECKING:
     from egojax import analysis, estimators
-    from egojax.data.synthetic.download import synthesise
+    from egojax.data.synthetic.generating import synthesise
     from egojax.data.trackers.reading import read_gaze
+    from egojax.evaluation.evaluating import evaluate
     from egojax.inference.exporting import export
     from egojax.inference.model import Model, load
+    from egojax.system.hosts import join_cluster
     from egojax.tasks.build import register_architecture
     from egojax.tfds_builders.preparing import prepare
     from egojax.training.config import load_config
-    from egojax.training.evaluation import evaluate
-    from egojax.training.hosts import join_cluster
     from egojax.training.loop import train
 
 __all__ = [
@@ -40,14 +40,14 @@ __all__ = [
 _HOMES = {
     "Model": "inference.model",
     "export": "inference.exporting",
-    "join_cluster": "training.hosts",
+    "join_cluster": "system.hosts",
     "register_architecture": "tasks.build",
     "read_gaze": "data.trackers.reading",
     "load": "inference.model",
     "load_config": "training.config",
-    "evaluate": "training.evaluation",
+    "evaluate": "evaluation.evaluating",
     "prepare": "tfds_builders.preparing",
-    "synthesise": "data.synthetic.download",
+    "synthesise": "data.synthetic.generating",
     "train": "training.loop",
 }
 

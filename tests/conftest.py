@@ -8,7 +8,7 @@ from egojax.tfds_builders.flow import add_flow
 from hypothesis import HealthCheck, settings
 
 import egojax
-from egojax.data.synthetic.download import synthesise
+from egojax.data.synthetic.generating import synthesise
 from tests.helpers import REAL_DATA, TINY_FLOW, tiny_action_config, tiny_config
 
 jax.config.update("jax_platforms", "cpu")

@@ -16,11 +16,11 @@ from typing import Any, ClassVar
 import numpy as np
 import tensorflow_datasets as tfds
 
-from egojax import buckets
 from egojax.data.index import FRAMES_SPLIT, GAZE_FILE, INDEX_FILE, VERSION, Clip, Index
 from egojax.errors import UserError
-from egojax.files import cache_folder, digest, file_digest, locked
-from egojax.processes import map_with_progress, process_pool, usable_cores
+from egojax.system import buckets
+from egojax.system.files import cache_folder, digest, file_digest, locked
+from egojax.system.processes import map_with_progress, process_pool, usable_cores
 
 from .shards import Shard, Storage, record_features, require_space
 from .sources import Problems, Sources, SourceVideo, survey, unusable

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from egojax.data import egtea
 from egojax.data.gaze import GazeTrack
+from egojax.data.raw import egtea
 from egojax.data.trackers.begaze import read_begaze
 from egojax.data.video import Video
 from egojax.errors import UserError
-from egojax.files import read_json
+from egojax.system.files import read_json
 
 from .base import ClipBuilder
 from .sources import SourceClip, Sources, SourceVideo

@@ -19,7 +19,6 @@ import simplejpeg
 from array_record.python.array_record_data_source import ArrayRecordDataSource
 from tqdm import tqdm
 
-from egojax import buckets
 from egojax.data.flow import (
     FLOW_FOLDER,
     FLOW_INDEX,
@@ -31,8 +30,9 @@ from egojax.data.flow import (
 from egojax.data.index import Clip, Index
 from egojax.data.video import Frame, FrameSize, Video
 from egojax.errors import UserError, first_line
-from egojax.files import digest, file_digest, locked, read_json, staged, write_json
-from egojax.processes import usable_cores
+from egojax.system import buckets
+from egojax.system.files import digest, file_digest, locked, read_json, staged, write_json
+from egojax.system.processes import usable_cores
 
 from .base import ClipBuilder
 from .shards import Storage, record_writer, require_space

@@ -6,7 +6,7 @@ import functools
 import re
 from pathlib import Path
 
-from egojax.data import egtea
+from egojax.data.raw import egtea
 from egojax.data.text import read_lines
 from egojax.errors import UserError
 

@@ -9,11 +9,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from egojax.buckets import PathLike, is_remote
 from egojax.data.flow import Flow
 from egojax.data.index import Index
 from egojax.errors import UserError
-from egojax.files import Busy, digest
+from egojax.system.buckets import PathLike, is_remote
+from egojax.system.files import Busy, digest
 
 from .base import ClipBuilder
 from .ego4d import Ego4d

@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from egojax.data.annotations import choose_splits, gaze_options_of, read_segments, read_splits
 from egojax.data.gaze import GazeTrack
-from egojax.data.recordings import Found, find_recordings
+from egojax.data.raw.annotations import choose_splits, gaze_options_of, read_segments, read_splits
+from egojax.data.raw.recordings import Found, find_recordings
 from egojax.data.trackers.reading import read_for_video
 from egojax.data.trackers.samples import GazeOptions
 from egojax.data.video import Video
 from egojax.errors import UserError
-from egojax.files import digest, video_digest
+from egojax.system.files import digest, video_digest
 
 from .base import ClipBuilder
 from .sources import SourceClip, Sources, SourceVideo

@@ -22,7 +22,7 @@ from egojax.data.index import GAZE_ROW
 from egojax.data.video import Frame, FrameSize, Video
 from egojax.data.views import Pair, View, scaled_size
 from egojax.errors import UserError, first_line
-from egojax.files import digest, staged, write_json
+from egojax.system.files import digest, staged, write_json
 
 from .sources import Problems, SourceVideo
 

@@ -10,8 +10,8 @@ import numpy as np
 from egojax.data.examples import Example, read_example, window_offsets
 from egojax.data.views import fixed_view
 from egojax.errors import UserError
+from egojax.evaluation.evaluating import open_split
 from egojax.inference.model import Model
-from egojax.training.evaluation import open_split
 
 MOST_BYTES = 2**33
 

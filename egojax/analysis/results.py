@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from flax.traverse_util import flatten_dict
 
-from egojax.buckets import PathLike, as_path
 from egojax.data.dataset import Dataset
 from egojax.data.index import Clip
 from egojax.errors import UserError
-from egojax.files import digest, read_json
+from egojax.evaluation.evaluating import evaluate, open_split
+from egojax.evaluation.gaze_metrics import gaze_result
 from egojax.inference.model import Model, load
-from egojax.tasks.gaze_metrics import gaze_result
+from egojax.system.buckets import PathLike, as_path
+from egojax.system.files import digest, read_json
 from egojax.training import run_folder
-from egojax.training.evaluation import evaluate, open_split
 from egojax.training.logs import METRICS_FILE, Line, read_lines
 from egojax.weights.storage import saved_steps
 

@@ -15,8 +15,8 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from egojax.errors import Preempted, UserError, first_line
-from egojax.files import cache_folder
-from egojax.plugins import load_plugin
+from egojax.system.files import cache_folder
+from egojax.system.plugins import load_plugin
 
 _COMMANDS = {
     "demo": "demo",

@@ -56,7 +56,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _run_part(part: _Part, folder: Path, args: argparse.Namespace) -> Path:
-    from egojax.data import egtea
+    from egojax.data.raw import egtea
     from egojax.training.config import load_config
 
     raw, data, workdir, out = (folder / name for name in ("raw", "data", "run", "predictions"))

@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from egojax import evaluate, load
-    from egojax.training import hosts
+    from egojax.system import hosts
 
     with hosts.together():
         model = load(args.model, args.dtype)

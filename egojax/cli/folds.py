@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from egojax.training.folds import evaluate_folds, headline
+    from egojax.evaluation.folds import evaluate_folds, headline
 
     result = evaluate_folds(args.runs, data_dir=args.data_dir)
     if args.json:

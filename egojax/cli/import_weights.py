@@ -18,9 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from egojax.buckets import as_path
-    from egojax.data.egtea import read_class_names
-    from egojax.files import require_unused
+    from egojax.data.raw.egtea import read_class_names
+    from egojax.system.buckets import as_path
+    from egojax.system.files import require_unused
     from egojax.training.config import load_config, released_spec
     from egojax.weights.importing import import_weights
     from egojax.weights.storage import save_model

@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from egojax import load, read_gaze
-    from egojax.viz.prediction_files import SCORES_FILE, folder_names, write_prediction
+    from egojax.predicting.folder import SCORES_FILE, folder_names, write_prediction
 
     if args.gaze and len(args.videos) > 1:
         raise UserError(f"{args.gaze}: belongs to one video, and {len(args.videos)} were given")

@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from egojax.data.synthetic.download import synthesise
+    from egojax.data.synthetic.generating import synthesise
 
     synthesise(args.raw, args.clips, args.height, args.seed, args.misleading, args.cue)
     print(f"{args.raw}: {args.clips} generated clips")

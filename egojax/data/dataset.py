@@ -14,13 +14,13 @@ import simplejpeg
 import tensorflow_datasets as tfds
 from array_record.python.array_record_data_source import ArrayRecordDataSource
 
-from egojax.buckets import PathLike, absolute, as_path
 from egojax.data.flow import FLOW_FOLDER, FLOW_INDEX, RECORDS_PER_FRAME, Flow
 from egojax.data.flow import FORMAT as FLOW_FORMAT
 from egojax.data.gaze import GazeTrack
 from egojax.data.index import FRAMES_SPLIT, GAZE_FILE, INDEX_FILE, VERSION, Clip, Index
 from egojax.errors import UserError, first_line
-from egojax.files import read_json
+from egojax.system.buckets import PathLike, absolute, as_path
+from egojax.system.files import read_json
 from egojax.tasks.spec import TrainingData
 
 if TYPE_CHECKING:

@@ -20,7 +20,7 @@ import simplejpeg
 from egojax import ops
 from egojax.data.views import Pair, View, scaled_size
 from egojax.errors import UserError
-from egojax.processes import usable_cores
+from egojax.system.processes import usable_cores
 
 if TYPE_CHECKING:
     from jaxtyping import UInt8

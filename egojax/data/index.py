@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from egojax.data.video import FrameSize
-from egojax.files import read_json, write_json
+from egojax.system.files import read_json, write_json
 
 FORMAT = 1
 VERSION = f"{FORMAT}.0.0"

@@ -19,7 +19,7 @@ from egojax.data.index import Clip
 from egojax.data.mixing import Mixer
 from egojax.data.views import random_view
 from egojax.errors import UserError
-from egojax.processes import become_loader, usable_cores
+from egojax.system.processes import become_loader, usable_cores
 from egojax.tasks.spec import Preprocessing
 
 _SHARED_MEMORY = Path("/dev/shm")

@@ -1,4 +1,4 @@
-"""Reading the text files that come with datasets."""
+"""Reading the text files that come with datasets, and writing names into tables."""
 
 from __future__ import annotations
 
@@ -36,3 +36,8 @@ def read_lines(path: Path) -> list[str]:
     """With any line ends."""
     # Header comments hold names in any code page; the fields that are read are ASCII.
     return io.TextIOWrapper(io.BytesIO(read_bytes(path)), "utf-8", "replace").read().split("\n")
+
+
+def as_text(cell: str) -> str:
+    """Keeps a spreadsheet from running a name as a formula."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

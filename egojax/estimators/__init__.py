@@ -11,12 +11,12 @@ is the ordinary one. With `has_aux=True`, `loss_fn` and the estimator both retur
 from egojax.estimators.comparison import compare, sweep
 from egojax.estimators.direct_optimization import direct, direct_mean, local_expectation
 from egojax.estimators.enumeration import exact
-from egojax.estimators.figures import Comparison
 from egojax.estimators.realizations import realization_losses
 from egojax.estimators.registry import get, names, register
 from egojax.estimators.relaxations import gumbel_rao, gumbel_softmax, reinmax, straight_through
 from egojax.estimators.sampling import sample, with_gradient
 from egojax.estimators.score_function import reinforce
+from egojax.estimators.statistics import Comparison
 
 __all__ = [
     "Comparison",

@@ -11,14 +11,14 @@ import jax
 import numpy as np
 
 from egojax.estimators import registry
-from egojax.estimators.drawing import Problem, Sampler
 from egojax.estimators.enumeration import exact
-from egojax.estimators.figures import Comparison, Row
+from egojax.estimators.problem import Problem, Sampler
 from egojax.estimators.relaxations import reinmax
 from egojax.estimators.sampling import Estimator, require_positive
+from egojax.estimators.statistics import Comparison, Row
 
 if TYPE_CHECKING:
-    from egojax.estimators.drawing import Logits
+    from egojax.estimators.problem import Logits
     from egojax.estimators.sampling import OneKey
 
 Choice = str | Estimator | Sequence[str | Estimator] | Mapping[str, str | Estimator] | None

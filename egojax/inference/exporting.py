@@ -8,10 +8,10 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 
-from egojax.buckets import PathLike, as_path
 from egojax.errors import UserError
 from egojax.inference.model import Model, load
-from egojax.inference.serving import write_saved_model, write_stablehlo
+from egojax.inference.programs import write_saved_model, write_stablehlo
+from egojax.system.buckets import PathLike, as_path
 from egojax.weights.fitting import layout_of
 from egojax.weights.storage import saving_model
 from egojax.weights.torch_files import write_torch_files

@@ -13,9 +13,9 @@ import jax
 import numpy as np
 
 from egojax.errors import UserError
-from egojax.files import digest
 from egojax.inference.prediction import GazeStream, Prediction
 from egojax.ops import outermost_jit
+from egojax.system.files import digest
 from egojax.tasks.build import DTYPES, build
 from egojax.tasks.spec import ModelSpec
 from egojax.tasks.task import Batch, Variables

@@ -9,7 +9,6 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import jax
 import numpy as np
 
 from egojax.data.flow import Flow
@@ -19,6 +18,7 @@ from egojax.errors import UserError
 from egojax.inference.flow_inputs import window_flow
 from egojax.inference.points import strongest_point
 from egojax.inference.windows import Window, cut_windows, heatmap_per_frame, in_batches
+from egojax.system.devices import clips_per_device
 from egojax.tasks.spec import FRAMINGS, ModelSpec
 from egojax.tasks.task import Batch
 
@@ -74,11 +74,6 @@ class Prediction:
     heatmaps: Float[np.ndarray, "frames 64 64"] | None = None
     features: Float[np.ndarray, "steps channels"] | None = None
     feature_times: Float[np.ndarray, "steps"] | None = None
-
-
-def clips_per_device() -> int:
-    """One clip fills a CPU; an accelerator needs more."""
-    return 1 if jax.default_backend() == "cpu" else 8
 
 
 class GazeStream:

@@ -9,7 +9,15 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from egojax.models.i3d import SPACE_STRIDE, TIME_STRIDE, I3d, Layer, Unit, inception_stage, scaled
+from egojax.models.encoders.i3d import (
+    SPACE_STRIDE,
+    TIME_STRIDE,
+    I3d,
+    Layer,
+    Unit,
+    inception_stage,
+    scaled,
+)
 from egojax.models.layers import LastLayer, Linear, dropped_out
 from egojax.ops.pointwise import at_least_float32
 

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from egojax import ops
+from egojax.models.encoders.mvit_blocks import Block, Tokens
 from egojax.models.initializers import fan_in_uniform, small_normal
 from egojax.models.layers import Conv3d, LastLayer, LayerNorm, Linear, recomputed
-from egojax.models.mvit import Block, Tokens
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float, Key

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from egojax.models.i3d import TIME_STRIDE
+from egojax.models.encoders.i3d import TIME_STRIDE
 from egojax.tasks.heatmaps import cell_weights
 from egojax.tasks.latent import LatentTask
 from egojax.tasks.task import Batch, Total, Variables

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 
 from egojax import estimators
-from egojax.models.i3d import SPACE_STRIDE
+from egojax.models.encoders.i3d import SPACE_STRIDE
 from egojax.tasks.task import Batch, Task, Total, Variables
 
 if TYPE_CHECKING:

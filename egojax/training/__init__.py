@@ -1,1 +1,1 @@
-"""The training state, step and loop, and evaluation."""
+"""The config, the optimizer, the step, the loop and the run's folder."""

@@ -17,7 +17,7 @@ from flax.traverse_util import flatten_dict
 from ml_collections import ConfigDict
 
 from egojax.errors import UserError, first_line
-from egojax.plugins import blaming, run_file
+from egojax.system.plugins import blaming, run_file
 from egojax.tasks.build import build
 from egojax.tasks.spec import ModelSpec, Preprocessing, TrainingData, numbered_classes
 from egojax.training.defaults import with_run_settings

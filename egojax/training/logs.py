@@ -9,9 +9,9 @@ from typing import Any
 
 from tensorboardX import SummaryWriter
 
-from egojax import buckets
 from egojax.errors import UserError, first_line
-from egojax.files import files_in, staged
+from egojax.system import buckets
+from egojax.system.files import files_in, staged
 
 METRICS_FILE, VALIDATION_FILE = "metrics.jsonl", "validation.jsonl"
 _EVENTS_FOLDER = "tensorboard"

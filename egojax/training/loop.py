@@ -13,21 +13,23 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from egojax.buckets import PathLike, as_path
 from egojax.data.pipeline import prefetched, require_shared_memory, training_batches
 from egojax.errors import Preempted, UserError
+from egojax.evaluation.gaze import choose_threshold
 from egojax.inference.model import Model, load
+from egojax.system import hosts
+from egojax.system.buckets import PathLike, as_path
+from egojax.system.devices import replicate
+from egojax.system.preemption import watching_for_preemption
 from egojax.tasks.spec import ModelSpec
 from egojax.tasks.task import Batch
-from egojax.training import hosts, run_folder
+from egojax.training import run_folder
 from egojax.training.config import ConfigLike, as_json, load_config
-from egojax.training.gaze_evaluation import choose_threshold
 from egojax.training.logs import METRICS_FILE, VALIDATION_FILE, LogFolder, read_lines
 from egojax.training.plan import Plan, make_plan
-from egojax.training.preemption import watching_for_preemption
 from egojax.training.progress import Progress
 from egojax.training.starting import first_state, fitted_to_start, saved_state
-from egojax.training.step import State, make_train_step, replicate
+from egojax.training.step import State, make_train_step
 from egojax.training.validation import Validator
 from egojax.weights.checkpoints import CheckpointWriter
 from egojax.weights.storage import checkpoint_folder, checksum, find_model, read_spec, update_spec

@@ -10,19 +10,19 @@ import optax
 from flax.traverse_util import flatten_dict
 from ml_collections import ConfigDict
 
-from egojax.buckets import PathLike
 from egojax.data.dataset import Dataset
 from egojax.data.index import Clip
 from egojax.data.mixing import Mixer
 from egojax.data.pipeline import Augmenter, make_augmenter
 from egojax.errors import UserError
-from egojax.processes import usable_cores
+from egojax.system.buckets import PathLike
+from egojax.system.devices import DEVICE_AXIS
+from egojax.system.processes import usable_cores
 from egojax.tasks.build import build, training_dtype
 from egojax.tasks.spec import ModelSpec
 from egojax.tasks.task import Task
 from egojax.training.config import checking_config, model_spec
 from egojax.training.optimizer import make_optimizer
-from egojax.training.step import DEVICE_AXIS
 from egojax.training.validation import hold_out
 from egojax.weights.patterns import matching
 

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
-from egojax.training import hosts
+from egojax.system import hosts
 from egojax.training.logs import Line
 from egojax.training.step import Metrics
 

@@ -12,10 +12,9 @@ from typing import Any
 import jax
 from flax.traverse_util import flatten_dict
 
-from egojax import buckets
 from egojax.errors import UserError
-from egojax.files import files_in, locked, read_json, write_json
-from egojax.training import hosts
+from egojax.system import buckets, hosts
+from egojax.system.files import files_in, locked, read_json, write_json
 from egojax.training.defaults import with_run_settings
 from egojax.training.logs import VALIDATION_FILE
 from egojax.training.plan import Plan

@@ -1,25 +1,23 @@
-"""The compiled training and evaluation steps, spread over devices."""
+"""The compiled training step, spread over devices."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from jax.flatten_util import ravel_pytree
 
 from egojax.ops import either, outermost_jit
+from egojax.system.devices import DEVICE_AXIS, Devices, over_devices
 from egojax.tasks.task import Batch, Task, Variables
 from egojax.weights.patterns import merged, split
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Int
 
-DEVICE_AXIS = "devices"
-Devices = Sequence[Any] | None
 Metrics = dict[str, Any]
 
 
@@ -30,39 +28,6 @@ class State(NamedTuple):
     step: Int[Array, ""]
     variables: Variables
     optimizer: optax.OptState
-
-
-def replicate(tree: Any, devices: Devices = None) -> Any:
-    """Puts a whole copy on each of this host's devices, as the steps return it."""
-    mesh = jax.sharding.Mesh(np.array(devices or jax.local_devices()), DEVICE_AXIS)
-    return jax.device_put(tree, jax.NamedSharding(mesh, jax.P()))
-
-
-def _over_devices(
-    function: Callable[[Any, Batch], Any],
-    devices: Sequence[Any],
-    out_axes: int | None,
-    donate: bool,
-) -> Callable[[Any, Batch], Any]:
-    """Shares the first argument, and gives each device a contiguous block of its host's batch."""
-    donated = (0,) if donate else ()
-    local = sum(device.process_index == jax.process_index() for device in devices)
-    mapped = jax.pmap(
-        function,
-        DEVICE_AXIS,
-        in_axes=(None, 0),
-        out_axes=out_axes,
-        devices=devices,
-        donate_argnums=donated,
-    )
-
-    def spread(shared: Any, batch: Batch) -> Any:
-        return mapped(shared, jax.tree.map(lambda x: x.reshape(local, -1, *x.shape[1:]), batch))
-
-    # pmap takes no compiler options. With several devices, only it knows where the batch goes.
-    if len(devices) > 1:
-        return spread
-    return outermost_jit(spread, devices[0].platform, donate_argnums=donated)
 
 
 def trainable(variables: Variables, frozen: Collection[str] = ()) -> Any:
@@ -133,7 +98,7 @@ def make_train_step(
         flags = {"skipped": ~finite, "stop": stop > 0}
         return State(state.seed, state.step + 1, variables, moments), metrics | flags
 
-    return _over_devices(step, devices, out_axes=None, donate=True)
+    return over_devices(step, devices, None, True, outermost_jit)
 
 
 def _gradient(
@@ -173,13 +138,3 @@ def _gradient(
     start = jax.tree.map(jnp.zeros_like, params), statistics
     (grads, statistics), shares = jax.lax.scan(add, start, parts)
     return grads, jax.tree.map(jnp.sum, shares), statistics
-
-
-def make_eval_step(
-    function: Callable[[Variables, Batch], dict[str, Array]], devices: Devices = None
-) -> Callable[[Variables, Batch], dict[str, Array]]:
-    """`function` over this host's devices, with its outputs back in the batch's order."""
-    mapped = _over_devices(function, devices or jax.local_devices(), out_axes=0, donate=False)
-    return lambda variables, batch: jax.tree.map(
-        lambda x: x.reshape(-1, *x.shape[2:]), mapped(variables, batch)
-    )

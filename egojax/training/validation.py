@@ -10,11 +10,11 @@ import statistics
 from egojax.data.dataset import Dataset
 from egojax.data.index import Clip
 from egojax.errors import UserError
-from egojax.files import digest
+from egojax.evaluation.actions import score_actions
+from egojax.evaluation.gaze import full_protocol
 from egojax.inference.model import Model
-from egojax.training import hosts
-from egojax.training.action_evaluation import score_actions
-from egojax.training.gaze_evaluation import full_protocol
+from egojax.system import hosts
+from egojax.system.files import digest
 from egojax.training.logs import VALIDATION_FILE, LogFolder
 from egojax.weights.checkpoints import CheckpointWriter
 from egojax.weights.storage import saved_steps

@@ -1,1 +1,1 @@
-"""Overlay video, and the files that `predict` writes."""
+"""Pictures: overlays, figures and the report."""

@@ -18,8 +18,8 @@ from egojax.data.gaze import GazeTrack
 from egojax.data.video import FrameSize, Video
 from egojax.data.video_writer import write_video
 from egojax.errors import UserError
-from egojax.files import require_unused, staged
 from egojax.inference.model import Model
+from egojax.system.files import require_unused, staged
 from egojax.viz.overlay import draw_gaze, draw_recorded, overlay_size, with_caption
 from egojax.viz.plots import Picture, as_label, panels, save_picture
 

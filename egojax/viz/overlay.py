@@ -17,7 +17,7 @@ from tqdm import tqdm
 from egojax.data.gaze import Event, GazeTrack
 from egojax.data.video import FrameSize, Video
 from egojax.data.video_writer import write_video
-from egojax.files import staged
+from egojax.system.files import staged
 
 if TYPE_CHECKING:
     from egojax.data.video import Image

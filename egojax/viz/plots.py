@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from egojax import estimators
 from egojax.errors import UserError
-from egojax.files import staged
+from egojax.system.files import staged
 
 if TYPE_CHECKING:
     from egojax.analysis import Curves

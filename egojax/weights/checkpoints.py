@@ -9,8 +9,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from egojax import buckets
-from egojax.files import discard, remove_leftovers
+from egojax.system import buckets
+from egojax.system.files import discard, remove_leftovers
 from egojax.tasks.spec import ModelSpec
 from egojax.weights.storage import (
     CHECKPOINTS_FOLDER,

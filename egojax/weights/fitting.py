@@ -12,11 +12,11 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from egojax.errors import UserError
+from egojax.models.weight_tables import Layout, StateDict
 from egojax.tasks.build import build
 from egojax.tasks.spec import ModelSpec
 from egojax.tasks.task import Variables
 from egojax.weights import gaze_attention_layout, glc_layout
-from egojax.weights.layout import Layout, StateDict
 from egojax.weights.patterns import matching
 
 LAYOUTS = {

@@ -5,8 +5,16 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from egojax.models.i3d import BLOCKS, scaled
-from egojax.weights.layout import CONVOLUTION, LINEAR, POINTWISE, SAME, Layout, Source, StateDict
+from egojax.models.encoders.i3d import BLOCKS, scaled
+from egojax.models.weight_tables import (
+    CONVOLUTION,
+    LINEAR,
+    POINTWISE,
+    SAME,
+    Layout,
+    Source,
+    StateDict,
+)
 
 _STEM = "Conv3d_1a_7x7.conv3d.weight"
 _SCOPES = {

@@ -7,7 +7,7 @@ import re
 
 import numpy as np
 
-from egojax.weights.layout import (
+from egojax.models.weight_tables import (
     CONVOLUTION,
     LINEAR,
     POINTWISE,

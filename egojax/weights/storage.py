@@ -20,9 +20,9 @@ import numpy as np
 import orbax.checkpoint as ocp
 from flax.traverse_util import flatten_dict
 
-from egojax import buckets
 from egojax.errors import UserError, first_line
-from egojax.files import files_in, read_json, require_unused, staged, write_json
+from egojax.system import buckets
+from egojax.system.files import files_in, read_json, require_unused, staged, write_json
 from egojax.tasks.build import architectures, build
 from egojax.tasks.spec import ModelSpec
 from egojax.tasks.task import Variables

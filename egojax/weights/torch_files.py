@@ -9,12 +9,12 @@ from typing import Any
 
 import safetensors.numpy
 
-from egojax.buckets import is_remote
 from egojax.errors import UserError, first_line
+from egojax.models.weight_tables import StateDict
+from egojax.system.buckets import is_remote
 from egojax.tasks.spec import ModelSpec
 from egojax.tasks.task import Variables
 from egojax.weights.fitting import LAYOUTS, export_state_dict
-from egojax.weights.layout import StateDict
 
 
 def read_state_dict(path: Path) -> StateDict:

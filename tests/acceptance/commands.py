@@ -6,7 +6,7 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from egojax.training.folds import headline
+from egojax.evaluation.folds import headline
 from tests.helpers import EGOJAX, flags
 
 

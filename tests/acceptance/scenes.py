@@ -2,7 +2,7 @@ import numpy as np
 
 from egojax.data.dataset import Dataset
 from egojax.data.examples import read_example
-from egojax.data.synthetic.download import plan_recordings
+from egojax.data.synthetic.generating import plan_recordings
 from egojax.data.synthetic.scene import FPS, as_fractions
 from egojax.data.views import fixed_view
 from tests.acceptance.commands import egojax

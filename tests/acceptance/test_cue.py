@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from egojax.data.dataset import Dataset
-from egojax.data.synthetic.download import plan_recordings
+from egojax.data.synthetic.generating import plan_recordings
 from egojax.data.synthetic.scene import FPS, as_fractions
 from egojax.data.views import fixed_view
+from egojax.evaluation.gaze_metrics import GazeScores
+from egojax.evaluation.protocols import PROTOCOLS, scored_frames
 from egojax.inference.windows import cut_windows
-from egojax.tasks.gaze_metrics import GazeScores
 from egojax.tasks.heatmaps import gaze_target
 from egojax.training.config import load_config, model_spec
-from egojax.training.protocols import PROTOCOLS, scored_frames
 from tests.acceptance.commands import egojax, scores_of
 
 pytestmark = pytest.mark.acceptance

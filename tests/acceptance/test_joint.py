@@ -6,7 +6,7 @@ import pytest
 
 import egojax
 from egojax.analysis.explaining import explain_batch
-from egojax.training.folds import headline
+from egojax.evaluation.folds import headline
 from tests.acceptance.commands import train_and_score
 from tests.acceptance.scenes import prepare_hand_scenes, share_on_the_attended_plate
 from tests.helpers import CHECKOUT

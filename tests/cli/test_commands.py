@@ -11,7 +11,7 @@ import safetensors.numpy
 
 import egojax
 from egojax.cli import main
-from egojax.data import egtea
+from egojax.data.raw import egtea
 from tests.helpers import EGOJAX, TINY, TINY_ACTION, encode, flags, in_ci, noise, truncate
 
 

@@ -34,12 +34,6 @@ def read(tmp_path, text):
     return read_begaze(path)
 
 
-def frames_with_nan(path):
-    rows = [line.split("\t") for line in path.read_text().splitlines()[34:]]
-    timecodes = [row[-3] for row in rows if row[5] == "NaN" and row[-1] != "Blink"]
-    return [np.dot(np.int64(code.split(":")), (86400, 1440, 24, 1)) for code in timecodes]
-
-
 def test_real_files_give_their_known_values(real_data):
     known = json.loads((real_data / "egtea/derived/known_values.json").read_text())
     files = {name: facts for name, facts in known.items() if name.endswith(".txt")}
@@ -49,9 +43,6 @@ def test_real_files_give_their_known_values(real_data):
         track = read_begaze(path)
         assert np.isfinite(track.position[track.tracked]).all()
         types = track.types()
-        # The listing averages rows at NaN too, and so calls their frames out_of_frame.
-        for frame in frames_with_nan(path):
-            types[frame] = "out_of_frame"
         assert len(track) == facts["frames"]
         assert collections.Counter(types) == +collections.Counter(facts["counts"])
         mean = track.position[np.array(types) == "fixation"].mean(0)

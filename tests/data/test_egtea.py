@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from egojax import UserError
-from egojax.data import egtea
+from egojax.data.raw import egtea
 from egojax.data.trackers.begaze import read_begaze
 
 CLASSES = {"action": ["a", "b"], "verb": ["v"], "noun": ["m", "n"]}

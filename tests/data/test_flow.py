@@ -8,9 +8,9 @@ from egojax.tfds_builders.shards import Storage
 from scipy import ndimage
 
 from egojax import UserError
-from egojax.data import egtea
 from egojax.data.dataset import Dataset
 from egojax.data.flow import Flow
+from egojax.data.raw import egtea
 from egojax.data.video import FrameSize, Video
 from egojax.data.views import View, fixed_view
 from egojax.inference.flow_inputs import window_flow

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 from egojax import estimators
-from egojax.estimators.figures import Row
+from egojax.estimators.statistics import Row
 from tests.estimators.toy import KEY, LOGITS, loss, true_gradient
 
 TRUTH = true_gradient()

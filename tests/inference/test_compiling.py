@@ -6,8 +6,8 @@ import jax
 import pytest
 
 from egojax.data.dataset import Dataset
+from egojax.evaluation.gaze import choose_threshold
 from egojax.inference import prediction
-from egojax.training.gaze_evaluation import choose_threshold
 from tests.helpers import noise
 
 pytestmark = pytest.mark.slow

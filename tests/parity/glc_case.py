@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from flax.traverse_util import flatten_dict
 
-from egojax.models.mvit import Block, Tokens
+from egojax.models.encoders.mvit_blocks import Block, Tokens
 from egojax.tasks.build import build
 from egojax.tasks.heatmaps import heatmap_divergence
 from egojax.tasks.spec import ModelSpec, Preprocessing

@@ -9,8 +9,8 @@ import pytest
 from scipy.special import rel_entr, softmax
 
 from egojax import load_config
+from egojax.evaluation.action_metrics import ActionScores
 from egojax.tasks.action import latent_target
-from egojax.tasks.action_metrics import ActionScores
 from egojax.tasks.build import build
 from egojax.training.config import model_spec
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
+from egojax.evaluation.centre_prior import fit_centre_prior
+from egojax.evaluation.gaze_metrics import GazeScores, Geometry
 from egojax.inference.points import strongest_point
-from egojax.tasks.centre_prior import fit_centre_prior
-from egojax.tasks.gaze_metrics import GazeScores, Geometry
 from egojax.tasks.heatmaps import gaze_target, heatmap, heatmap_divergence
 from tests.parity.comparing import CASES
 

@@ -11,10 +11,10 @@ from egojax.tfds_builders.shards import Storage
 
 import egojax
 from egojax import UserError
-from egojax.data import egtea
 from egojax.data.dataset import Dataset
 from egojax.data.gaze import Event
-from egojax.data.synthetic.download import plan_recordings
+from egojax.data.raw import egtea
+from egojax.data.synthetic.generating import plan_recordings
 from egojax.data.synthetic.scene import as_fractions
 from egojax.data.video import Video
 from egojax.data.views import View

@@ -14,9 +14,9 @@ from egojax import UserError
 from egojax.cli import main
 from egojax.data.dataset import Dataset
 from egojax.data.views import View
+from egojax.evaluation.overlap import describe_overlap
 from egojax.tasks.spec import TrainingData
 from egojax.training.config import released_spec
-from egojax.training.overlap import describe_overlap
 from tests.helpers import encode, noise, own_config
 
 TOP = View((32, 32), (0, 0), (32, 8))

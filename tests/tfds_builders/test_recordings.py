@@ -9,9 +9,9 @@ from scipy import ndimage
 import egojax
 from egojax import UserError
 from egojax.cli import main
-from egojax.data.annotations import choose_splits, read_segments, read_splits
 from egojax.data.dataset import Dataset
-from egojax.data.recordings import find_recordings
+from egojax.data.raw.annotations import choose_splits, read_segments, read_splits
+from egojax.data.raw.recordings import find_recordings
 from egojax.data.video import Video
 from egojax.data.views import View
 from tests.helpers import RESAVED, TINY_FLOW, encode, own_config, resave

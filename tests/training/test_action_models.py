@@ -13,9 +13,9 @@ from egojax.data.dataset import Dataset
 from egojax.data.examples import read_example
 from egojax.data.video import Video
 from egojax.data.views import fixed_view
+from egojax.predicting.folder import write_prediction
 from egojax.tasks.build import build
 from egojax.training.config import model_spec
-from egojax.viz.prediction_files import write_prediction
 from tests.helpers import TINY_ACTION, encode, noise, tiny_action_config
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import egojax
 from egojax import UserError
-from egojax.files import locked
+from egojax.system.files import locked
 from tests.helpers import losses_of, tiny_config
 
 

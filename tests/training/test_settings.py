@@ -17,7 +17,7 @@ import egojax
 from egojax import Preempted, UserError
 from egojax.data.dataset import Dataset
 from egojax.data.pipeline import Augmenter
-from egojax.plugins import run_file
+from egojax.system.plugins import run_file
 from egojax.tasks.task import Total
 from egojax.training.plan import make_plan
 from egojax.training.validation import hold_out

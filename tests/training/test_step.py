@@ -6,11 +6,12 @@ from flax.traverse_util import flatten_dict
 
 from egojax.data.dataset import Dataset
 from egojax.data.pipeline import Augmenter
+from egojax.system.devices import DEVICE_AXIS, replicate
 from egojax.tasks.build import build
 from egojax.tasks.task import Total
 from egojax.training.config import model_spec
 from egojax.training.optimizer import AdamW, Sgd
-from egojax.training.step import DEVICE_AXIS, State, make_train_step, replicate
+from egojax.training.step import State, make_train_step
 from egojax.weights.patterns import matching
 from tests.helpers import in_acceptance, in_ci, noise, tiny_action_config
 

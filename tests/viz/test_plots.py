@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from egojax.analysis import Curves
-from egojax.estimators.figures import Comparison, Figure, Row
+from egojax.estimators.statistics import Comparison, Figure, Row
 from egojax.viz import plots
 
 CLEAR, UNCLEAR, UNKNOWN = Figure(5, 1), Figure(-1, 0.5), Figure(0, np.inf)

@@ -13,11 +13,11 @@ import pytest
 import egojax
 from egojax.analysis.results import Results, Run
 from egojax.cli import main
-from egojax.data import egtea
 from egojax.data.dataset import Dataset
-from egojax.plugins import run_file
+from egojax.data.raw import egtea
+from egojax.system.plugins import run_file
 from egojax.tasks.classification import ClassificationTask
-from egojax.viz.result_plots import most_differing
+from egojax.viz.report.plots import most_differing
 from tests.helpers import OWN_MODEL, own_config
 
 NAMES = ["<script>alert(1)</script>", "=1+1", "$a_b$ & 100%"]

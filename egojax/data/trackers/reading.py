@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from egojax.data import egtea
 from egojax.data.gaze import GazeTrack
+from egojax.data.raw import egtea
 from egojax.data.tables import Header, find_header
 from egojax.data.text import read_bytes
 from egojax.data.trackers import begaze, ego4d, plain, pupil

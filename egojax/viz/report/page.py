@@ -1,4 +1,4 @@
-"""`egojax report`: one HTML file that holds its own pictures, and runs no script."""
+"""The report's page."""
 
 from __future__ import annotations
 
@@ -10,14 +10,14 @@ from html import escape
 from pathlib import Path
 
 from egojax.analysis.results import RESAMPLES, Results, Row, Run, collect_results
-from egojax.buckets import PathLike
 from egojax.errors import UserError
-from egojax.files import staged
-from egojax.viz.clips import MOST_SECONDS, best_and_worst
+from egojax.system.buckets import PathLike
+from egojax.system.files import staged
 from egojax.viz.explanations import short_names
 from egojax.viz.plots import Picture
-from egojax.viz.result_plots import most_differing, plot_confusion, plot_term
-from egojax.viz.result_tables import as_csv, as_html, as_latex
+from egojax.viz.report.clips import MOST_SECONDS, best_and_worst
+from egojax.viz.report.plots import most_differing, plot_confusion, plot_term
+from egojax.viz.report.tables import as_csv, as_html, as_latex
 
 _NOT_TERMS = {
     "step",

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from egojax.data.gaze import GazeTrack
+from egojax.data.text import as_text
 from egojax.data.video import FrameSize
 from egojax.inference.prediction import Action, Gaze
 
@@ -56,8 +57,3 @@ def action_table(path: Path, classes: Sequence[str]) -> Iterator[Callable[[Actio
 
     with _table(path, ["start", "end", *header]) as add:
         yield lambda action: add(row(action))
-
-
-def as_text(cell: str) -> str:
-    """Keeps a spreadsheet from running a name as a formula."""
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from egojax.files import staged
+from egojax.system.files import staged
 
 
 @pytest.mark.parametrize("name", ["link", "."])

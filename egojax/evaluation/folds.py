@@ -6,10 +6,10 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
-from egojax.buckets import PathLike
 from egojax.errors import UserError
+from egojax.evaluation.evaluating import evaluate, open_split
 from egojax.inference.model import load
-from egojax.training.evaluation import evaluate, open_split
+from egojax.system.buckets import PathLike
 
 _ACTION_SCORES = ("mean_class_accuracy", "top1", "top5")
 

@@ -7,16 +7,16 @@ from egojax.tfds_builders.egtea import Egtea
 
 import egojax
 from egojax import UserError
-from egojax.data import egtea
 from egojax.data.dataset import Dataset
 from egojax.data.gaze import Event, GazeTrack
+from egojax.data.raw import egtea
 from egojax.data.views import fixed_view
+from egojax.evaluation.gaze_metrics import GazeScores
+from egojax.evaluation.protocols import scored_frames
 from egojax.inference.windows import cut_windows
-from egojax.tasks.gaze_metrics import GazeScores
 from egojax.tasks.heatmaps import heatmap
 from egojax.tasks.spec import Preprocessing
 from egojax.training.config import released_spec
-from egojax.training.protocols import scored_frames
 
 
 @pytest.fixture(scope="module")

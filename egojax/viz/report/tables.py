@@ -8,7 +8,7 @@ import io
 from collections.abc import Sequence
 
 from egojax.analysis.results import METRICS, Figure, Row
-from egojax.viz.tables import as_text
+from egojax.data.text import as_text
 
 # The rows of each split, under its title.
 Tables = Sequence[tuple[str, list[Row]]]

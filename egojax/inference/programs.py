@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from egojax.files import write_json
 from egojax.inference.model import Model
+from egojax.system.files import write_json
 from egojax.tasks.task import Batch, Task, Variables
 
 if TYPE_CHECKING:

@@ -17,9 +17,9 @@ from egojax.data.index import Clip
 from egojax.data.video import FrameSize
 from egojax.data.views import View, fixed_view
 from egojax.errors import UserError
+from egojax.evaluation.gaze_metrics import GazeScores, Geometry
 from egojax.inference.prediction import Gaze, GazeStream
 from egojax.inference.windows import Window, heatmap_per_frame
-from egojax.tasks.gaze_metrics import GazeScores, Geometry
 from egojax.tasks.spec import Preprocessing
 
 if TYPE_CHECKING:

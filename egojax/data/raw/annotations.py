@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from egojax.data.recordings import Found
+from egojax.data.raw.recordings import Found
 from egojax.data.tables import Header, Table, find_header
 from egojax.data.trackers.samples import MOST_SECONDS
 from egojax.errors import UserError
-from egojax.files import digest
+from egojax.system.files import digest
 
 TEST_SHARE = 0.2
 MOST_CLASSES = 10_000

@@ -14,8 +14,8 @@ from typing import Any
 
 import filelock
 
-from egojax import buckets
 from egojax.errors import UserError, first_line
+from egojax.system import buckets
 
 
 class Busy(UserError):

@@ -9,15 +9,15 @@ from egojax.data.dataset import Dataset
 from egojax.data.examples import Example
 from egojax.data.index import Clip
 from egojax.errors import UserError
+from egojax.evaluation.centre_prior import fit_centre_prior
+from egojax.evaluation.gaze_metrics import GazeScores
+from egojax.evaluation.passes import answers_by_clip
+from egojax.evaluation.protocols import PROTOCOLS, Scored, scored_frames, training_fixations
 from egojax.inference.model import Model
 from egojax.inference.windows import Window, cut_windows
-from egojax.tasks.centre_prior import fit_centre_prior
-from egojax.tasks.gaze_metrics import GazeScores
+from egojax.system import hosts
+from egojax.system.devices import Devices
 from egojax.tasks.task import Task
-from egojax.training import hosts
-from egojax.training.passes import answers_by_clip
-from egojax.training.protocols import PROTOCOLS, Scored, scored_frames, training_fixations
-from egojax.training.step import Devices
 
 THRESHOLD_CLIPS = 256
 

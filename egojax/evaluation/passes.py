@@ -18,11 +18,11 @@ from egojax.data.index import Clip
 from egojax.data.pipeline import prefetched
 from egojax.data.views import fixed_view
 from egojax.inference.model import Model
-from egojax.inference.prediction import clips_per_device
 from egojax.inference.windows import Outputs, Window, in_batches
+from egojax.ops import outermost_jit
+from egojax.system import hosts
+from egojax.system.devices import Devices, clips_per_device, over_devices, replicate
 from egojax.tasks.task import Task
-from egojax.training import hosts
-from egojax.training.step import Devices, make_eval_step, replicate
 
 if TYPE_CHECKING:
     from jaxtyping import Array
@@ -36,9 +36,15 @@ _steps: weakref.WeakKeyDictionary[Model, dict[Any, Any]] = weakref.WeakKeyDictio
 
 def _step(model: Model, summarise: Summarise, devices: Devices) -> Callable[..., Any]:
     task = model.task
-    step = make_eval_step(
-        lambda variables, batch: summarise(task, task.predict(variables, batch), batch), devices
-    )
+
+    def answer(variables: Any, batch: Example) -> Any:
+        return summarise(task, task.predict(variables, batch), batch)
+
+    mapped = over_devices(answer, devices or (), 0, False, outermost_jit)
+
+    def step(variables: Any, batch: Example) -> Any:
+        return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), mapped(variables, batch))
+
     return _steps.setdefault(model, {}).setdefault((summarise, devices), step)
 
 

@@ -7,9 +7,9 @@ import pytest
 from egojax import UserError
 from egojax.data.video import FrameSize, Video
 from egojax.inference.prediction import Gaze
+from egojax.predicting.folder import folder_names, write_prediction
 from egojax.tasks.heatmaps import gaze_target
 from egojax.viz.overlay import draw_gaze, overlay_size
-from egojax.viz.prediction_files import folder_names, write_prediction
 from tests.helpers import damage_middle, encode, noise
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from egojax.tasks.gaze_metrics import GazeScores
+from egojax.evaluation.gaze_metrics import GazeScores
 from egojax.tasks.heatmaps import CELLS, SIGMA
 
 if TYPE_CHECKING:

@@ -16,13 +16,13 @@ from tqdm import tqdm
 from egojax.data.gaze import GazeTrack
 from egojax.data.video import Video
 from egojax.errors import UserError
-from egojax.files import digest, read_json, require_unused, staged, video_digest, write_json
+from egojax.evaluation.protocols import VideoScores
 from egojax.inference.model import Model
 from egojax.inference.prediction import Gaze, GazeStream
+from egojax.predicting.tables import action_table, gaze_table
+from egojax.system.files import digest, read_json, require_unused, staged, video_digest, write_json
 from egojax.tasks.spec import ModelSpec
-from egojax.training.protocols import VideoScores
 from egojax.viz.overlay import write_overlay
-from egojax.viz.tables import action_table, gaze_table
 
 FORMAT = 1
 RECEIPT_FILE, SCORES_FILE = "prediction.json", "scores.json"

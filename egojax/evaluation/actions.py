@@ -10,14 +10,14 @@ import numpy as np
 from egojax.data.dataset import Dataset
 from egojax.data.examples import Example, window_offsets
 from egojax.data.index import Clip
+from egojax.evaluation.action_metrics import ActionScores
+from egojax.evaluation.passes import answers_by_clip
 from egojax.inference.model import Model
 from egojax.inference.windows import Window
+from egojax.system import hosts
+from egojax.system.devices import Devices
 from egojax.tasks.action import gaze_hits
-from egojax.tasks.action_metrics import ActionScores
 from egojax.tasks.task import Task
-from egojax.training import hosts
-from egojax.training.passes import answers_by_clip
-from egojax.training.step import Devices
 
 if TYPE_CHECKING:
     from jaxtyping import Array

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from egojax.buckets import PathLike
 from egojax.data.dataset import Dataset
 from egojax.errors import UserError
+from egojax.evaluation.actions import score_actions
+from egojax.evaluation.gaze import score_gaze
+from egojax.evaluation.overlap import describe_overlap
 from egojax.inference.model import Model, load
+from egojax.system import hosts
+from egojax.system.buckets import PathLike
+from egojax.system.devices import Devices
 from egojax.tasks.spec import numbered_classes
-from egojax.training import hosts
-from egojax.training.action_evaluation import score_actions
-from egojax.training.gaze_evaluation import score_gaze
-from egojax.training.overlap import describe_overlap
-from egojax.training.step import Devices
 
 
 def evaluate(

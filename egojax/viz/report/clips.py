@@ -14,8 +14,8 @@ from egojax.data.index import Clip
 from egojax.data.video import FrameSize
 from egojax.data.video_writer import write_video
 from egojax.data.views import View
+from egojax.evaluation.gaze_metrics import gaze_result
 from egojax.inference.model import Model, load
-from egojax.tasks.gaze_metrics import gaze_result
 from egojax.viz.overlay import draw_gaze, draw_recorded, overlay_size
 
 SHOWN, MOST_SECONDS, _LONGEST_SIDE = 3, 5, 400

@@ -1,0 +1,1 @@
+"""The folders and tables of raw downloads and of users' recordings."""

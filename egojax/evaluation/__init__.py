@@ -1,0 +1,1 @@
+"""Evaluators, the protocols that they follow, and the guard against seen footage."""

@@ -1,0 +1,1 @@
+"""Encoders, which turn frames into a grid of tokens."""

@@ -1,0 +1,1 @@
+"""Heads, which turn tokens into gaze logits or class logits."""

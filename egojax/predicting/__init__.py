@@ -1,0 +1,1 @@
+"""The folder that `predict` writes, which joins inference, scores and pictures."""

@@ -1,0 +1,1 @@
+"""Atomic files, locks, buckets, processes, hosts and devices."""
