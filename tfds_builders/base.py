@@ -16,14 +16,15 @@ from typing import Any, ClassVar
 import numpy as np
 import tensorflow_datasets as tfds
 
-from egojax.data.index import FRAMES_SPLIT, GAZE_FILE, INDEX_FILE, VERSION, Clip, Index
+from egojax.data.gaze import GazeTrack
+from egojax.data.index import FRAMES_SPLIT, GAZE_FILE, INDEX_FILE, VERSION, Clip, Index, StoredVideo
 from egojax.errors import UserError
 from egojax.system import buckets
 from egojax.system.files import cache_folder, digest, file_digest, locked
 from egojax.system.processes import map_with_progress, process_pool, usable_cores
 
 from .shards import Shard, Storage, record_features, require_space
-from .sources import Problems, Sources, SourceVideo, survey, unusable
+from .sources import Problems, SourceClip, Sources, SourceVideo, survey, unusable
 
 
 class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
@@ -173,25 +174,34 @@ class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
     def _require_usable(self, problems: Problems) -> None:
         nothing_left = all(
             video.name in problems
-            or (not video.tile and all(c.name in problems for c in video.clips))
+            or (not video.whole and all(c.name in problems for c in video.clips))
             for video in self.sources.videos
         )
         if problems and (nothing_left or not self.skip_broken):
             way_round = "" if nothing_left else ", or pass --skip-broken to leave those out"
             raise unusable(self.raw, problems, self._staging / "problems.txt", way_round)
 
+    def arrange(self, clips: list[Clip]) -> tuple[list[Clip], dict[str, list[str]], int | None]:
+        """Returns the index's clips, splits and gap. A whole video arrives as one more clip."""
+        return clips, self.sources.splits, None
+
     def _write_index(self, shards: list[Shard], problems: Problems) -> None:
-        sources, clips, tiles, checksums, first = self.sources, [], {}, [], 0
+        sources, clips, videos, checksums, first = self.sources, [], [], [], 0
         stored = {k: v for shard in shards for k, v in shard.receipt["stored"].items()}
+        table = np.concatenate([np.load(shard.gaze_table) for shard in shards])
         for video in sources.videos:
             if video.name not in stored:
                 problems |= {clip.name: problems[video.name] for clip in video.clips}
                 continue
             length, size = stored[video.name]["length"], stored[video.name]["size"]
             rows = first + np.concatenate([[0], np.cumsum(video.used(length))])
-            if cut := video.tiles(length):
-                tiles[video.name] = [clip.name for clip in cut]
-            for clip in (clip for clip in (*cut, *video.clips) if clip.name not in problems):
+            listed = [clip for clip in video.clips if clip.name not in problems]
+            if video.whole:
+                gaze = table[first : first + length]
+                labelled = GazeTrack(gaze["position"], gaze["event"]).labels_events
+                videos.append(StoredVideo(first, length, video.whole, labelled, video.camera))
+                listed.insert(0, SourceClip(video.name))
+            for clip in listed:
                 start, stop = rows[[clip.start, min(clip.stop or length, length)]].tolist()
                 clips.append(
                     Clip(
@@ -200,14 +210,12 @@ class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
                 )
             checksums.append(stored[video.name]["sha256"])
             first = int(rows[-1])
-        table = np.concatenate([np.load(shard.gaze_table) for shard in shards])
         np.save(Path(self.data_dir) / GAZE_FILE, table)
         checksums.append(hashlib.sha256(table.tobytes()).hexdigest())
 
-        splits = {
-            split: [clip for name in names for clip in tiles.get(name, [name])]
-            for split, names in sources.splits.items()
-        }
+        clips, splits, gap = self.arrange(clips)
+        for name in {name for names in splits.values() for name in names} - {c.name for c in clips}:
+            problems.setdefault(name, ["it lies in the gap between training and test footage"])
         contents = [[vars(clip) for clip in clips], checksums, splits, sources.classes]
         Index(
             name=self.name,
@@ -216,13 +224,15 @@ class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
             sources=self.sources_digest,
             generated=sources.generated,
             fps=sources.videos[0].fps,
-            field_of_view=sources.field_of_view,
             settings=self._settings,
             classes=sources.classes,
             clips=clips,
             splits=splits,
             footage=sources.footage,
             skipped={name: " | ".join(why) for name, why in problems.items()},
+            roles={split: split.partition("_")[0] for split in splits},
+            videos=videos,
+            gap=gap,
         ).write(Path(self.data_dir))
 
     def _publish(self, shards: list[Shard]) -> None:

@@ -49,6 +49,7 @@ def prepare(
     splits: str | os.PathLike[str] | None = None,
     fps: float | None = None,
     clip_seconds: float | None = None,
+    fold: tuple[int, int] | None = None,
     gaze_options: Mapping[str, Any] | None = None,
 ) -> Index | None:
     """Turns a raw download into a dataset, as the command does. The same call again continues.
@@ -68,7 +69,7 @@ def prepare(
         raise UserError(f"--flow-{min(given)} describes flow; also give --flow or --flow-from")
     if flow_from and dataset != "egtea":
         raise UserError("--flow-from reads the authors' folders for egtea; use --flow")
-    own = _given(segments=segments, splits=splits, fps=fps, clip_seconds=clip_seconds)
+    own = _given(segments=segments, splits=splits, fps=fps, clip_seconds=clip_seconds, fold=fold)
     if (own or gaze_options) and dataset != "recordings":
         raise UserError(f"--{min(own, default='gaze-*').replace('_', '-')} is only for recordings")
     settings, storage = Flow(**given), Storage(jpeg_quality, short_side)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from egojax.data.camera import Camera
 from egojax.data.gaze import GazeTrack
 from egojax.data.trackers.pupil import companions
 from egojax.data.trackers.samples import MOST_SECONDS
@@ -39,7 +40,8 @@ class SourceVideo:
         read_gaze: From the video and its frames' times, a row for each frame.
         fps: The dataset's rate. Unless `retimed`, the video must have it.
         retimed: Whether each moment at that rate takes the nearest frame.
-        tile: If not 0, all of the video is also cut into clips of about this many frames.
+        whole: If not empty, all of the video is stored, and this names its footage.
+        camera: The one that recorded it, where that is known.
     """
 
     name: str
@@ -50,7 +52,8 @@ class SourceVideo:
     fps: float
     clips: tuple[SourceClip, ...]
     retimed: bool = False
-    tile: int = 0
+    whole: str = ""
+    camera: Camera | None = None
 
     @property
     def gaze_files(self) -> list[Path]:
@@ -73,22 +76,16 @@ class SourceVideo:
 
     def stored(self, video: Video) -> Iterator[tuple[list[int], Frame]]:
         """Every frame, with those of its moments that some clip holds."""
-        everything = self.tile or any(clip.stop is None for clip in self.clips)
+        everything = self.whole or any(clip.stop is None for clip in self.clips)
         wanted = self.used(0 if everything else max(clip.stop or 0 for clip in self.clips))
         for moments, frame in self.moments((frame.time, frame) for frame in video):
             yield [m for m in moments if everything or (m < len(wanted) and wanted[m])], frame
 
     def used(self, length: int) -> np.ndarray:
-        mask = np.full(length, bool(self.tile))
+        mask = np.full(length, bool(self.whole))
         for clip in self.clips:
             mask[clip.start : clip.stop] = True
         return mask
-
-    def tiles(self, length: int) -> list[SourceClip]:
-        count = max(round(length / self.tile), 1) if self.tile else 0
-        edges = np.linspace(0, length, count + 1).round().astype(int).tolist()
-        pairs = itertools.pairwise(edges)
-        return [SourceClip(f"{self.name} at {a / self.fps:.2f} s", {}, a, b) for a, b in pairs]
 
     def past_the_end(self, length: int) -> Problems:
         """A clip that only ends late is shortened."""
@@ -98,7 +95,7 @@ class SourceVideo:
 
 @dataclasses.dataclass(frozen=True)
 class Sources:
-    """`Index` explains the fields. In `splits`, a video's name stands for its tiles."""
+    """`Index` explains the fields. A split's name starts with its role, as `train_split1` does."""
 
     videos: list[SourceVideo]
     splits: dict[str, list[str]]
@@ -106,7 +103,6 @@ class Sources:
     origin: str
     footage: dict[str, list[str]]
     generated: bool = False
-    field_of_view: float | None = None
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)
 
 

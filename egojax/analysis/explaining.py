@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax.traverse_util import flatten_dict
 
-from egojax.data.gaze import Event, GazeTrack
+from egojax.data.gaze import GazeTrack
 from egojax.errors import UserError
 from egojax.inference.model import Model
 from egojax.inference.prediction import Gaze, GazeStream
@@ -153,7 +153,7 @@ class ExplanationStream(GazeStream):
         **options: Any,
     ) -> None:
         model.require_trained()
-        self._task, self._recorded = model.task, recorded and recorded.with_fixations()
+        self._task, self._recorded = model.task, recorded
         if model.task.needs_recorded_gaze and not recorded:
             raise UserError(f"{model.name}: takes recorded gaze as an input; give it with --gaze")
         number = self._number = class_number(model, action)
@@ -179,7 +179,7 @@ class ExplanationStream(GazeStream):
                 inputs["gaze"] = np.nan_to_num(self.view.from_frame(track.position)).astype(
                     np.float32
                 )
-                inputs["fixating"] = track.event == Event.FIXATION
+                inputs["fixating"] = track.scored
             yield window, inputs
 
     def _maps(self, outputs: Outputs) -> np.ndarray:

@@ -6,7 +6,8 @@ It draws Grad-CAM++ for action models, the soft attention map, and GLC's global-
 import argparse
 from pathlib import Path
 
-from egojax.cli.options import add_gaze_options, add_plugin, add_windows, gaze_options
+from egojax.cli.gaze_options import add_gaze_options, gaze_options
+from egojax.cli.options import add_plugin, add_windows
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,7 +8,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from egojax.cli.options import add_gaze_options, gaze_options
+from egojax.cli.gaze_options import add_gaze_options, gaze_options
 from egojax.errors import UserError
 
 

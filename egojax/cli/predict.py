@@ -9,7 +9,8 @@ import json
 from pathlib import Path
 
 from egojax.cli import report
-from egojax.cli.options import add_gaze_options, add_model, add_windows, gaze_options
+from egojax.cli.gaze_options import add_gaze_options, gaze_options
+from egojax.cli.options import add_model, add_windows
 from egojax.errors import UserError
 
 

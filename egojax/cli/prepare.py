@@ -7,7 +7,8 @@ import argparse
 import re
 from pathlib import Path
 
-from egojax.cli.options import add_data_dir, add_gaze_options, gaze_options
+from egojax.cli.gaze_options import add_gaze_options, gaze_options
+from egojax.cli.options import add_data_dir
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--shard",
         metavar="I/N",
-        type=_shard,
+        type=_part,
         help="do share I, from 0, of a job array; the last job to end joins the N shares",
     )
     flow = parser.add_argument_group("optical flow, for two-stream models; it can be added later")
@@ -57,14 +58,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         help="recording, and wearer or split (default: RAW/splits.csv, if it is there)",
     )
+    own.add_argument(
+        "--fold",
+        metavar="I/5",
+        type=_part,
+        help="which fifth is the test split, from 1/5 to 5/5 (default: the last). It is a fifth of "
+        "the wearers, of the recordings, or of a single recording's time",
+    )
     own.add_argument("--fps", type=float, help="the rate to store frames at (default: 24)")
     own.add_argument("--clip-seconds", metavar="S", type=float, help="default: 5")
     add_gaze_options(parser)
 
 
-def _shard(text: str) -> tuple[int, int]:
+def _part(text: str) -> tuple[int, int]:
     if not (match := re.fullmatch(r"(\d+)/(\d+)", text)):
-        raise argparse.ArgumentTypeError(f"{text!r} is not I/N, such as 0/16")
+        raise argparse.ArgumentTypeError(f"{text!r} is not I/N, such as 2/5")
     return int(match[1]), int(match[2])
 
 
@@ -83,3 +91,9 @@ def run(args: argparse.Namespace) -> None:
     )
     sizes = {split: len(set(clips) - set(index.skipped)) for split, clips in index.splits.items()}
     print(", ".join(f"{split}: {size}" for split, size in sizes.items()))
+    if index.gap is not None:
+        part, parts = index.settings["time_fold"]
+        print(
+            f"There is one recording, so it is split in time: part {part} of {parts} is the test "
+            f"split, with a gap of {index.gap / index.fps:.2g} s to the training footage."
+        )

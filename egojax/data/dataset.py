@@ -7,6 +7,7 @@ import functools
 import io
 import threading
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from array_record.python.array_record_data_source import ArrayRecordDataSource
 from egojax.data.flow import FLOW_FOLDER, FLOW_INDEX, RECORDS_PER_FRAME, Flow
 from egojax.data.flow import FORMAT as FLOW_FORMAT
 from egojax.data.gaze import GazeTrack
-from egojax.data.index import FRAMES_SPLIT, GAZE_FILE, INDEX_FILE, VERSION, Clip, Index
+from egojax.data.index import FRAMES_SPLIT, GAZE_FILE, INDEX_FILE, TRAIN, VERSION, Clip, Index
 from egojax.errors import UserError, first_line
 from egojax.system.buckets import PathLike, absolute, as_path
 from egojax.system.files import read_json
@@ -42,10 +43,7 @@ class Dataset:
             ):
                 if later != self.folder:
                     raise UserError(f"{later}: was prepared by a later egojax; upgrade to read it")
-            raise UserError(
-                f"{data_dir}: holds no prepared dataset named {name!r}; "
-                f"give the --data-dir that `egojax prepare {name}` wrote to"
-            )
+            raise _missing(as_path(data_dir), name)
         self.index = Index.read(self.folder)
         self._clips = {clip.name: clip for clip in self.index.clips}
         self._lock = threading.Lock()  # ArrayRecord opens its readers on first use, unguarded.
@@ -85,16 +83,49 @@ class Dataset:
             raise UserError(f"{self.folder}: the clips of {split} have no actions; {fix}")
         return tuple(self.index.classes["action"])
 
+    def splits_in_role(self, role: str, labelled: bool) -> list[str]:
+        """Returns the splits of a role. Those with actions come first if `labelled`, else last."""
+        with_actions = self.splits_with_actions()
+        names = [name for name in self.index.splits if self.index.role(name) == role]
+        return sorted(names, key=lambda name: (name in with_actions) != labelled)
+
+    def partner(self, split: str, role: str) -> str | None:
+        """Returns the split of that role which goes with `split`: the one that shares least."""
+        if self.index.role(split) == role:
+            return split
+        listed = set(self.index.splits[split])
+        candidates = self.splits_in_role(role, split in self.splits_with_actions())
+        return min(candidates, key=lambda c: len(listed & {*self.index.splits[c]}), default=None)
+
+    def training_clips_for(self, split: str) -> list[Clip]:
+        """Returns the clips that thresholds and baselines may be fitted on, to score `split`."""
+        training = self.partner(split, TRAIN)
+        scored = set() if training == split else set(self.index.splits[split])
+        if not training or not (clips := [c for c in self.clips(training) if c.name not in scored]):
+            raise UserError(f"{self.folder}: has no training clips apart from those of {split}")
+        return clips
+
     def as_training_data(self, split: str) -> TrainingData:
-        index, recordings = self.index, {clip.recording for clip in self.clips(split)}
-        footage = tuple(sorted({name for each in recordings for name in index.footage[each]}))
-        return TrainingData(
-            index.name, split, index.origin, index.fingerprint, index.generated, footage
-        )
+        """Returns the entry that a model's history gets when it is trained on the split."""
+        index, clips = self.index, self.clips(split)
+        footage = {name for each in {c.recording for c in clips} for name in index.footage[each]}
+        times = () if index.gap is None else tuple(self._times_near(clips, index.gap))
+        footage = {name for name, _, _ in times} or footage
+        about = index.name, split, index.origin, index.fingerprint, index.generated
+        return TrainingData(*about, tuple(sorted(footage)), times)
+
+    def _times_near(self, clips: list[Clip], gap: int) -> Iterator[tuple[str, float, float]]:
+        near = np.zeros(self.index.frames, bool)
+        for clip in clips:
+            near[max(clip.first - gap, 0) : clip.first + clip.length + gap] = True
+        for video in self.index.videos:
+            edges = np.diff(near[video.first :][: video.length], prepend=False, append=False)
+            for start, stop in (np.flatnonzero(edges).reshape(-1, 2) / self.index.fps).tolist():
+                yield str(video.footage), start, stop
 
     def gaze(self, clip: Clip) -> GazeTrack:
         rows = np.asarray(self._gaze[clip.first : clip.first + clip.length])
-        return GazeTrack(rows["position"], rows["event"])
+        return GazeTrack(rows["position"], rows["event"], self.index.video_of(clip).labels_events)
 
     def render(
         self, clip: Clip, frames: Int[np.ndarray, "time"], view: View, with_flow: bool = False
@@ -174,3 +205,17 @@ class Dataset:
             raise UserError(
                 f"{self.folder}: damaged ({first_line(error)}); delete it and prepare it again"
             ) from None
+
+
+def _missing(data_dir: Path, name: str) -> UserError:
+    folders = sorted(data_dir.iterdir()) if data_dir.is_dir() else []
+    if not (others := [path for path in folders if (path / VERSION / INDEX_FILE).is_file()]):
+        fix = f"give the --data-dir that `egojax prepare {name}` wrote to"
+    else:
+        other = Index.read(others[0] / VERSION)
+        fix = (
+            f"it has {' and '.join(path.name for path in others)}. To score on that, pass "
+            f"--dataset {other.name}; to train on it, pass --config.data.dataset={other.name} "
+            f"--config.data.split={next(iter(other.splits))}"
+        )
+    return UserError(f"{data_dir}: holds no prepared dataset named {name!r}; {fix}")

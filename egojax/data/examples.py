@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from egojax.data.dataset import Dataset
-from egojax.data.gaze import Event
 from egojax.data.index import Clip
 from egojax.data.views import View
 from egojax.tasks.spec import Preprocessing
@@ -40,7 +39,7 @@ def read_example(
         "rgb": dataset.render(clip, held, view, with_flow),
         "gaze": np.nan_to_num(view.from_frame(gaze.position)).astype(np.float32),
         "tracked": gaze.tracked,
-        "fixating": gaze.event == Event.FIXATION,
+        "fixating": gaze.scored,
         "action": np.array(clip.labels.get("action", -1), np.int32),
     }
     return example | dataset.render_flow(clip, frames, view) if with_flow else example

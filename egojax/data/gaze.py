@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -24,10 +25,15 @@ class Event(enum.IntEnum):
 
 @dataclasses.dataclass(frozen=True)
 class GazeTrack:
-    """Positions are (x, y) from the top-left corner, 0..1 inside the frame, NaN if untracked."""
+    """Positions are (x, y) from the top-left corner, 0..1 inside the frame, NaN if untracked.
+
+    Attributes:
+        part_of_labelled: For a part of a recording, whether the whole has events.
+    """
 
     position: Float[np.ndarray, "frames 2"]
     event: UInt8[np.ndarray, "frames"]
+    part_of_labelled: bool = False
 
     @classmethod
     def untracked(cls, frames: int) -> GazeTrack:
@@ -42,7 +48,7 @@ class GazeTrack:
         known = (frames >= 0) & (frames < len(self))
         chosen.position[known] = self.position[frames[known]]
         chosen.event[known] = self.event[frames[known]]
-        return chosen
+        return dataclasses.replace(chosen, part_of_labelled=self.labels_events)
 
     @property
     def tracked(self) -> Bool[np.ndarray, "frames"]:
@@ -52,11 +58,17 @@ class GazeTrack:
     def in_frame(self) -> Bool[np.ndarray, "frames"]:
         return np.asarray(((self.position >= 0) & (self.position < 1)).all(-1))
 
-    def with_fixations(self) -> GazeTrack:
-        """Where a source labels no events, all of its gaze is scored as fixations are."""
-        if np.isin(self.event, [Event.FIXATION, Event.SACCADE]).any():
-            return self
-        return GazeTrack(self.position, (self.tracked * Event.FIXATION).astype(np.uint8))
+    @functools.cached_property
+    def labels_events(self) -> bool:
+        """Whether the source tells fixations from other gaze."""
+        return self.part_of_labelled or bool(
+            np.isin(self.event, [Event.FIXATION, Event.SACCADE]).any()
+        )
+
+    @property
+    def scored(self) -> Bool[np.ndarray, "frames"]:
+        """The fixations, or all tracked frames of a source that labels no events."""
+        return self.event == Event.FIXATION if self.labels_events else self.tracked
 
     def types(self) -> list[str]:
         """Each frame's event in words, or `out_of_frame`."""

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from egojax.data.gaze import Event, GazeTrack
+from egojax.data.gaze import GazeTrack
 from egojax.data.index import Clip
 from egojax.data.video import FrameSize
 from egojax.data.views import View, fixed_view
@@ -45,14 +45,14 @@ def scored_frames(
 ) -> Iterator[Scored]:
     """`predicted` has the windows that tile the clip. The paper's is the first of them."""
     track, view = data.gaze(clip), fixed_view(clip.size, preprocessing)
-    gaze, fixating = view.from_frame(track.position), track.event == Event.FIXATION
+    gaze, fixating = view.from_frame(track.position), track.scored
 
     window, heatmaps = next(predicted)
     for frame, heatmap in zip(window.frames, heatmaps, strict=True):
         if fixating[frame]:
             yield Scored("paper", heatmap, np.clip(gaze[frame], 0, 1), Geometry())
 
-    geometry = _whole_picture(clip.size, view, data.index.field_of_view)
+    geometry = _whole_picture(clip.size, view, None)
     every_frame = heatmap_per_frame(itertools.chain([(window, heatmaps)], predicted))
     for (_, heatmap), point, counts in zip(
         every_frame, gaze, fixating & track.in_frame, strict=True
@@ -74,8 +74,8 @@ class VideoScores:
     """The `full` protocol on one video. Call it with each frame's predicted gaze."""
 
     def __init__(self, stream: GazeStream, recorded: GazeTrack) -> None:
-        self._track, self._view = recorded.with_fixations(), stream.view
-        self._counts = (self._track.event == Event.FIXATION) & self._track.in_frame
+        self._track, self._view = recorded, stream.view
+        self._counts = self._track.scored & self._track.in_frame
         self._pixels = stream.size.width, stream.size.height
         self._geometry = _whole_picture(stream.size, stream.view, None)
         self._scores, self._distances = GazeScores(), list[float]()
@@ -101,7 +101,7 @@ def training_fixations(
     points = []
     for clip in data.clips(split):
         track = data.gaze(clip)
-        chosen = track.position[(track.event == Event.FIXATION) & track.in_frame]
+        chosen = track.position[track.scored & track.in_frame]
         points.append(fixed_view(clip.size, preprocessing).from_frame(chosen))
     if not sum(map(len, points)):
         raise UserError(f"{data.folder}: {split} has no fixations; check its gaze files")

@@ -75,6 +75,9 @@ class TrainingData:
         origin: Names the footage, however it was stored or its lists were edited.
         fingerprint: Of the prepared dataset. Imported weights have none.
         footage: Patterns for its recordings, by which another dataset can tell that it has them.
+        times: Where only parts of a video were used: its name in `footage`, and a part's start and
+            end in seconds. A part includes the gap that separates it from held-out footage.
+        known: False if a file of weights did not say what they were trained on.
     """
 
     dataset: str
@@ -83,6 +86,8 @@ class TrainingData:
     fingerprint: str | None = None
     generated: bool = False
     footage: tuple[str, ...] = ()
+    times: tuple[tuple[str, float, float], ...] = ()
+    known: bool = True
 
 
 def numbered_classes(count: int) -> tuple[str, ...]:

@@ -73,7 +73,7 @@ def test_mixed_rates_and_sizes_are_cut_by_seconds_with_their_gaze(prepared):
         )
         dots = [np.argwhere(frame).mean(0)[::-1] + 0.5 for frame in bright]
         np.testing.assert_allclose(dataset.gaze(clip).position * size, dots, atol=0.8)
-        assert set(dataset.gaze(clip).types()) == {"fixation"}
+        assert set(dataset.gaze(clip).types()) == {"unknown"} and dataset.gaze(clip).scored.all()
 
 
 def test_the_frames_beside_the_flow_are_those_of_the_same_moments(prepared):
@@ -185,7 +185,7 @@ def test_each_recording_can_have_its_own_clock_and_strays_take_no_split(folder, 
     (raw / "#1.csv").write_text("time,x px,y px\n900.0,64,18\n900.02,64,18\n")
     (raw / "splits.csv").write_text("Video,annotations\nrecording,gaze_start\n#1,900\n")
     index = egojax.prepare("recordings", raw, data_dir=tmp_path, skip_broken=True)
-    assert list(index.splits) == ["train"] and list(index.skipped) == ["stray"]
+    assert list(index.splits) == ["train", "test"] and list(index.skipped) == ["stray"]
     assert Dataset(tmp_path, "recordings").gaze(index.clips[0]).position[0].tolist() == [0.5, 0.25]
 
 
@@ -237,5 +237,5 @@ def test_recorded_gaze_is_drawn_and_scored(folder, prepared, run, model, tmp_pat
     capfd.readouterr()
     assert main(["inspect", "recordings", f"--data-dir={prepared}", f"--out={tmp_path}/a.png"]) == 0
     printed = " ".join(capfd.readouterr().out.split())
-    assert "train 6 2 0.1 100% 100% 0% 0" in printed and "2 Cr\u00e8me" in printed
+    assert "train 6 2 0.1 100% 0% 0% 0" in printed and "2 Cr\u00e8me" in printed
     assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")

@@ -13,7 +13,7 @@ from egojax.data.trackers.samples import MOST_SECONDS
 from egojax.errors import UserError
 from egojax.system.files import digest
 
-TEST_SHARE = 0.2
+LAST_FIFTH = (5, 5)
 MOST_CLASSES = 10_000
 _COLUMNS = {
     "recording": ("recording", "video", "file", "filename"),
@@ -89,8 +89,14 @@ def read_segments(path: Path, found: list[Found]) -> list[Segment]:
     )
 
 
-def choose_splits(found: list[Found], given: Columns) -> dict[str, str]:
-    """`train` or `test` for each recording: as the table says, by wearer, or by recording."""
+def choose_splits(
+    found: list[Found], given: Columns, fold: tuple[int, int] = LAST_FIFTH
+) -> dict[str, str]:
+    """Returns each recording's split: as the table says, by wearer, or by recording.
+
+    Args:
+        fold: Which of how many parts is the test split, from 1. A lone recording is `train`.
+    """
     wearers = {each.recording: each.wearer for each in found}
     if "split" in given:
         return given["split"]
@@ -98,8 +104,15 @@ def choose_splits(found: list[Found], given: Columns) -> dict[str, str]:
     groups = {name: wearer or f"recording {name}" for name, wearer in wearers.items()}
     if len(set(groups.values())) == 1:
         groups = {name: name for name in wearers}
-    ordered = sorted(set(groups.values()), key=digest)
-    held = ordered[: min(max(round(TEST_SHARE * len(ordered)), 1), len(ordered) - 1)]
+    ordered, (part, parts) = sorted(set(groups.values()), key=digest), fold
+    size, place = max(len(ordered) / parts, 1), parts - part
+    held = ordered[round(place * size) : round((place + 1) * size)] if ordered[1:] else []
+    if ordered[1:] and not held:
+        count = len(ordered)
+        raise UserError(
+            f"--fold {part}/{parts}: there are only {count} wearers or recordings to hold out; "
+            f"give 1/{count} to {count}/{count}"
+        )
     return {name: "test" if group in held else "train" for name, group in groups.items()}
 
 
@@ -121,7 +134,9 @@ def read_splits(path: Path, found: list[Found]) -> Columns:
     for role, column in roles.items():
         cells = [cell.casefold() for cell in table.text(column)]
         if role == "split":
-            table.require([c in ("train", "test") for c in cells], column, "not train or test")
+            cells = ["validation" if cell in ("val", "valid") else cell for cell in cells]
+            known = [cell in ("train", "validation", "test") for cell in cells]
+            table.require(known, column, "not train, validation or test")
             if "train" not in cells:
                 raise UserError(f"{path}: puts no recording in train")
         if role == "wearer":

@@ -10,6 +10,7 @@ import unicodedata
 from pathlib import Path
 from typing import NamedTuple
 
+from egojax.data.trackers import egoexo4d
 from egojax.data.trackers.pupil import SCENE_VIDEO, native_gaze_file
 from egojax.errors import UserError
 
@@ -39,6 +40,11 @@ def find_recordings(raw: Path) -> list[Found]:
             folders.clear()
             continue
         visited.add(real)
+        if egoexo4d.VIDEO_FOLDER in folders:  # Its other videos are of other cameras.
+            name = _name(raw, folder)
+            found.append(Found(name, name, *egoexo4d.files_of_take(folder), ""))
+            folders.clear()
+            continue
         videos = [n for n in names if _VIDEO.fullmatch(n) and not _NO_SCENE.match(n)]
         if known := [
             n for n in videos if SCENE_VIDEO.fullmatch(stem := Path(n).stem) or stem in _SCENE_NAMES

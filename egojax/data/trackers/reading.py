@@ -13,7 +13,7 @@ from egojax.data.gaze import GazeTrack
 from egojax.data.raw import egtea
 from egojax.data.tables import Header, find_header
 from egojax.data.text import read_bytes
-from egojax.data.trackers import begaze, ego4d, plain, pupil
+from egojax.data.trackers import begaze, ego4d, egoexo4d, plain, pupil
 from egojax.data.trackers.samples import GazeOptions, Scene, no_overlap
 from egojax.data.trackers.tobii import read_tobii
 from egojax.data.video import Video
@@ -61,6 +61,8 @@ def _reader_of(names: list[str]) -> Reader | None:
     for words, reader in _READERS.items():
         if any(words in name for name in names):
             return reader
+    if set(egoexo4d.COLUMNS) <= set(names):
+        return egoexo4d.read_egoexo4d
     if {"timestamp ns", "gaze x px"} <= set(names) and pupil.OWN_COLUMNS & set(names):
         return pupil.read_export
     if {"norm pos x", "confidence"} <= set(names) and {"world index", "index"} & set(names):
