@@ -16,9 +16,9 @@ from benchmarks.batches import random_variables
 from benchmarks.inputs import Inputs
 from benchmarks.timing import seconds
 from egojax.data.video import FrameSize
-from egojax.training.config import released_spec
+from egojax.training.recipe import model_spec, with_classes
 from egojax.viz.explanations import write_explanations
-from egojax.viz.report.page import write_report
+from egojax.viz.report import write_report
 from egojax.weights.torch_files import write_torch_files
 
 # Through a small process, since a child of this one would start at this one's peak of memory.
@@ -89,7 +89,7 @@ def _model_cases(inputs: Inputs, made: Callable[[str], Path]) -> list[Case]:
     """The paper's GLC when large, and otherwise the demo's."""
     video = inputs.video(12, FrameSize(1600, 1200)) if inputs.large else inputs.video(2)
     name, gaze = "glc_egtea" if inputs.large else "demo", video.with_suffix(".csv")
-    spec, released = released_spec(egojax.load_config(name)), inputs.folder / "released"
+    spec, released = with_classes(model_spec(egojax.load_config(name))), inputs.folder / "released"
     write_torch_files(spec, random_variables(spec), released)
     model = made("import")
     return [

@@ -17,7 +17,7 @@ from egojax.data.synthetic.painting import paint
 from egojax.data.synthetic.scene import FPS, Scene
 from egojax.data.video import FrameSize, Video
 from egojax.data.video_writer import write_video
-from egojax.training.config import released_spec
+from egojax.training.recipe import model_spec, with_classes
 
 if TYPE_CHECKING:
     from egojax.data.video import Image
@@ -28,7 +28,7 @@ CLIP_SECONDS = 4
 @functools.cache
 def full_size_model(config: str, dtype: str) -> egojax.Model:
     """With random weights."""
-    spec = released_spec(egojax.load_config(config))
+    spec = with_classes(model_spec(egojax.load_config(config)))
     return egojax.Model(spec, random_variables(spec), dtype)
 
 

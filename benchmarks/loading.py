@@ -17,7 +17,7 @@ from benchmarks.timing import Row, Work
 from egojax.data.dataset import Dataset
 from egojax.data.pipeline import make_augmenter, training_batches
 from egojax.data.views import View
-from egojax.training.config import model_spec
+from egojax.training.recipe import model_spec
 
 _CLIPS = 16
 Reader = Callable[[np.random.Generator], object]

@@ -21,9 +21,9 @@ from benchmarks.inputs import Inputs, full_size_model
 from benchmarks.timing import Row, Times, Work, alternate, seconds
 from egojax.data.flow import Flow
 from egojax.data.video import FrameSize
-from egojax.inference.prediction import clips_per_device
 from egojax.ops import outermost_jit
 from egojax.predicting.folder import write_prediction
+from egojax.system.devices import clips_per_device
 from egojax.training.logs import METRICS_FILE, read_lines
 from egojax.weights.checkpoints import CheckpointWriter
 

@@ -17,8 +17,9 @@ from flax.traverse_util import flatten_dict
 from benchmarks.batches import make_batch
 from egojax.system.devices import DEVICE_AXIS
 from egojax.tasks.build import build
-from egojax.training.config import bundled_configs, load_config, model_spec
+from egojax.training.config import bundled_configs, load_config
 from egojax.training.optimizer import make_optimizer
+from egojax.training.recipe import model_spec
 from egojax.training.step import State, make_train_step, trainable
 from egojax.weights.patterns import matching
 

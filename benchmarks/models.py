@@ -21,13 +21,13 @@ from egojax.estimators import realization_losses
 from egojax.models.weight_tables import StateDict
 from egojax.ops import outermost_jit
 from egojax.system.devices import DEVICE_AXIS, replicate
-from egojax.tasks.action import latent_target
 from egojax.tasks.build import build
 from egojax.tasks.heatmaps import gaze_target
+from egojax.tasks.latent_targets import latent_target
 from egojax.tasks.spec import ModelSpec
 from egojax.training.optimizer import AdamW, Sgd
 from egojax.training.step import State, make_train_step
-from egojax.weights.fitting import export_state_dict
+from egojax.weights.torch_files import export_state_dict
 from tests.parity import gaze_attention_case, glc_case
 
 DEVICE = "cuda" if jax.default_backend() == "gpu" else "cpu"

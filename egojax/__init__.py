@@ -10,8 +10,10 @@ if TYPE_CHECKING:
     from egojax.data.synthetic.generating import synthesise
     from egojax.data.trackers.reading import read_gaze
     from egojax.evaluation.evaluating import evaluate
+    from egojax.evaluation.evaluators import register_evaluator
     from egojax.inference.exporting import export
     from egojax.inference.model import Model, load
+    from egojax.models.registry import register_encoder, register_head
     from egojax.system.hosts import join_cluster
     from egojax.tasks.build import register_architecture
     from egojax.tfds_builders.preparing import prepare
@@ -32,6 +34,9 @@ __all__ = [
     "prepare",
     "read_gaze",
     "register_architecture",
+    "register_encoder",
+    "register_evaluator",
+    "register_head",
     "synthesise",
     "train",
 ]
@@ -42,6 +47,9 @@ _HOMES = {
     "export": "inference.exporting",
     "join_cluster": "system.hosts",
     "register_architecture": "tasks.build",
+    "register_encoder": "models.registry",
+    "register_evaluator": "evaluation.evaluators",
+    "register_head": "models.registry",
     "read_gaze": "data.trackers.reading",
     "load": "inference.model",
     "load_config": "training.config",

@@ -1,5 +1,6 @@
 import os
 import shutil
+from pathlib import Path
 
 import jax
 import pytest
@@ -36,6 +37,14 @@ def compilation_cache(tmp_path_factory):
     """Shared by the tests and the commands that they start. Set the variable to keep it."""
     folder = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("jax")))
     jax.config.update("jax_compilation_cache_dir", folder)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def feature_cache(tmp_path_factory):
+    """Keeps features out of the home folder, where the Hub's downloads stay."""
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    os.environ.setdefault("HF_HOME", str(home / "huggingface"))
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(scope="session")

@@ -154,3 +154,8 @@ def resave(text, how):
     separator = {"semicolons": ";", "tabs": "\t"}.get(how, ",")
     end = {"bom and crlf": "\r\n", "old mac": "\r"}.get(how, "\n")
     return end.join(map(separator.join, rows)).encode("utf-8-sig" if "bom" in how else "utf-8")
+
+
+def numbers(scores):
+    """Nested scores as one flat dict, which `pytest.approx` takes."""
+    return {jax.tree_util.keystr(path): leaf for path, leaf in jax.tree.leaves_with_path(scores)}

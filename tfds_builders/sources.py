@@ -13,6 +13,7 @@ import numpy as np
 
 from egojax.data.camera import Camera
 from egojax.data.gaze import GazeTrack
+from egojax.data.timing import nearest_until
 from egojax.data.trackers.pupil import companions
 from egojax.data.trackers.samples import MOST_SECONDS
 from egojax.data.video import Frame, Video
@@ -61,9 +62,9 @@ class SourceVideo:
 
     def moments(self, times: Iterable[tuple[float, Any]]) -> Iterator[tuple[range, Any]]:
         """For each frame, the frames at the dataset's rate that it stands for."""
-        first, pairs = 0, itertools.pairwise(itertools.chain(times, [(math.inf, None)]))
-        for (time, item), (next_time, _) in pairs:
-            until = time + 0.5 / self.fps if next_time == math.inf else (time + next_time) / 2
+        first = 0
+        for time, until, item in nearest_until(times):
+            until = time + 0.5 / self.fps if until == math.inf else until
             stop = (
                 int(min(until, MOST_SECONDS) * self.fps + 1e-6) + 1 if self.retimed else first + 1
             )

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from egojax.data.examples import Example, read_example, window_offsets
-from egojax.data.views import fixed_view
+from egojax.data.dataset import Dataset
+from egojax.data.examples import Example, WindowReader, window_offsets
+from egojax.data.index import Clip
 from egojax.errors import UserError
 from egojax.evaluation.evaluating import open_split
 from egojax.inference.model import Model
@@ -22,23 +23,15 @@ def middle_windows(
     dataset: str | None,
     split: str | None,
     clips: int,
-) -> tuple[int, Iterator[Example]]:
-    """Of at most `clips` clips, spread evenly over the split, and how many that makes."""
+) -> tuple[Dataset, list[tuple[Clip, np.ndarray]]]:
+    """Returns the dataset, and the middle windows of up to `clips` clips, spread over the split."""
     if clips < 1:
         raise UserError(f"clips is {clips}; give at least 1")
     data, split = open_split(model, data_dir, dataset, split)
-    preprocessing, listed = model.config.preprocessing, data.clips(split)
-    offsets, count = window_offsets(preprocessing, data.index.fps), min(clips, len(listed))
-    return count, (
-        read_example(
-            data,
-            clip,
-            max(clip.length - 1 - offsets[-1], 0) // 2 + offsets,
-            fixed_view(clip.size, preprocessing),
-            bool(preprocessing.flow_side),
-        )
-        for clip in (listed[i * len(listed) // count] for i in range(count))
-    )
+    listed, offsets = data.clips(split), window_offsets(model.config.preprocessing, data.index.fps)
+    count = min(clips, len(listed))
+    chosen = (listed[i * len(listed) // count] for i in range(count))
+    return data, [(clip, max(clip.length - 1 - offsets[-1], 0) // 2 + offsets) for clip in chosen]
 
 
 def stack(count: int, examples: Iterator[Example]) -> Example:
@@ -63,5 +56,7 @@ def read_batch(
     dataset: str | None = None,
     split: str | None = None,
 ) -> Example:
-    """`rgb`, `gaze`, `action` and any flow, for the middle window of clips of the test split."""
-    return stack(*middle_windows(model, data_dir, dataset, split, clips))
+    """Returns `rgb`, `gaze`, `action` and any flow, for the middle window of test clips."""
+    data, windows = middle_windows(model, data_dir, dataset, split, clips)
+    read = WindowReader(data, model.config.preprocessing)
+    return stack(len(windows), (read(*window) for window in windows))

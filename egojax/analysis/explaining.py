@@ -14,16 +14,16 @@ import jax.numpy as jnp
 import numpy as np
 from flax.traverse_util import flatten_dict
 
+from egojax.analysis.glc_attention import correlation
 from egojax.data.gaze import GazeTrack
 from egojax.errors import UserError
 from egojax.inference.model import Model
 from egojax.inference.prediction import Gaze, GazeStream
-from egojax.inference.windows import Outputs, Window
-from egojax.models.gaze_attention import chosen_cells
+from egojax.inference.windows import Window
+from egojax.models.contract import Outputs
 from egojax.models.layers import LastLayer
-from egojax.ops import outermost_jit
-from egojax.tasks.heatmaps import CELLS, cell_weights
-from egojax.tasks.latent import LatentTask
+from egojax.ops import cell_weights, outermost_jit
+from egojax.tasks.heatmaps import CELLS
 from egojax.tasks.task import Batch, Task, Variables
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def grad_cam_plus_plus(
 
 def explain_batch(
     task: Task, variables: Variables, batch: Batch, action: int | None = None
-) -> tuple[dict[str, Array], dict[str, Array]]:
+) -> tuple[Outputs, dict[str, Array]]:
     """The model's outputs, and its maps of each kind, as (batch, maps, steps, rows, columns)."""
 
     def run(offset: Any) -> tuple[Array, Any]:
@@ -80,24 +80,11 @@ def explain_batch(
         maps[GRAD_CAM] = grad_cam_plus_plus(layers[0], gradient)[:, None]
     else:
         outputs, _, sown = run(0.0)[1]
-    if isinstance(task, LatentTask) and (task.predicts_gaze or task.needs_recorded_gaze):
-        logits = task.latent_logits(outputs)
-        gaze = task.inputs(batch)["gaze"] if logits is None else chosen_cells(logits)
-        attention = jax.vmap(functools.partial(_soft_attention, task, variables))
-        maps[ATTENTION] = attention(outputs["features"], gaze)[:, None]
-    weights = sown.get("encoder/correlation/attention")
-    if weights and task.module.global_token:
-        grid = outputs["features"].shape[1:4]
-        on_global_token = weights[0][:, :, -np.prod(grid) :, 0]
-        maps[CORRELATION] = on_global_token.reshape(*on_global_token.shape[:2], *grid)
+    if weights := [each[0] for path, each in sown.items() if path.endswith("/soft_attention")]:
+        maps[ATTENTION] = weights[0].reshape(outputs["features"].shape[:-1])[:, None]
+    if (correlated := correlation(task, sown, outputs)) is not None:
+        maps[CORRELATION] = correlated
     return outputs, maps
-
-
-def _soft_attention(task: Task, variables: Variables, features: Array, gaze: Array) -> Array:
-    _, state = task.module.apply(
-        variables, features, gaze, method="classify", mutable=["intermediates"]
-    )
-    return state["intermediates"]["head"]["soft_attention"][0].reshape(features.shape[:-1])
 
 
 def class_number(model: Model, action: str | None) -> int | None:
@@ -171,6 +158,7 @@ class ExplanationStream(GazeStream):
         }
         run = functools.partial(outermost_jit(summarise), model.variables)
         super().__init__(run, model.config, video, **options)
+        model.warn_if_unfit_for(video)
 
     def _inputs(self) -> Iterator[tuple[Window, Batch]]:
         for window, inputs in super()._inputs():
@@ -182,7 +170,7 @@ class ExplanationStream(GazeStream):
                 inputs["fixating"] = track.scored
             yield window, inputs
 
-    def _maps(self, outputs: Outputs) -> np.ndarray:
+    def _maps(self, outputs: dict[str, np.ndarray]) -> np.ndarray:
         heatmaps = outputs.get("heatmaps", np.zeros((self._preprocessing.frames, CELLS, CELLS)))
         return np.concatenate([heatmaps[:, None], *(outputs[kind] for kind in self.counts)], 1)
 
@@ -201,7 +189,7 @@ def _for_frames(maps: Array, frames: int, kind: str) -> Float[Array, "batch time
     within = (2, 3, 4)
     maps = maps - (0 if kind == GRAD_CAM else maps.min(within, keepdims=True))
     maps = maps / jnp.maximum(maps.max(within, keepdims=True), 1e-30)
-    weights = cell_weights(maps.shape[-1])
+    weights = cell_weights(maps.shape[-1], CELLS)
     weights /= weights.sum(1, keepdims=True)
     return jnp.repeat(weights @ maps @ weights.T, frames // maps.shape[2], 2).swapaxes(1, 2)
 

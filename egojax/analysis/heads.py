@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -11,17 +10,17 @@ from typing import TYPE_CHECKING, Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from tqdm import tqdm
 
 from egojax.analysis.batches import middle_windows, stack
 from egojax.analysis.curves import Curves, Experiment, require_affordable
 from egojax.analysis.latent import latent_task
 from egojax.data.examples import Example
+from egojax.data.features import FeatureCache
 from egojax.errors import UserError
 from egojax.inference.model import Model
-from egojax.models.gaze_attention import GazeNetwork
-from egojax.ops import outermost_jit
-from egojax.tasks.action import ActionTask, gaze_hits, latent_target
+from egojax.models.contract import Encoded
+from egojax.tasks.action import ActionTask
+from egojax.tasks.latent_targets import gaze_hits
 from egojax.tasks.task import Batch, Variables
 
 if TYPE_CHECKING:
@@ -41,7 +40,8 @@ _MOMENTUM = 0.9  # The paper's 0.99 would lag behind a run this short.
 
 
 def _i3d_task(model: Model) -> ActionTask:
-    if not isinstance(task := latent_task(model), ActionTask):
+    task = latent_task(model)
+    if not (isinstance(task, ActionTask) and model.config.architecture == "gaze_attention"):
         raise UserError(f"{model.name}: has no gaze network apart from its backbone to train alone")
     return task
 
@@ -54,21 +54,20 @@ def cache_features(
     clips: int = 1000,
     dataset: str | None = None,
 ) -> Example:
-    """The backbone's outputs and the labels, for the middle window of at most `clips` clips."""
-    task = _i3d_task(model)
+    """Returns the backbone's outputs and the labels, for the middle window of up to `clips` clips.
 
-    @outermost_jit
-    def encode(variables: Variables, example: Example) -> dict[str, Array]:
-        inputs = task.inputs(jax.tree.map(lambda part: part[None], example))
-        outputs: Any = task.module.apply(
-            variables, inputs["rgb"], inputs.get("flow"), method="encode"
-        )
+    They go through the cache on disk that `train` uses, so a second call runs no backbone.
+    """
+    data, windows = middle_windows(model, data_dir, dataset, split, clips)
+    cache = FeatureCache(_i3d_task(model), model.variables, data)
+    cache.fill(windows)
+
+    def as_arrays(example: Example) -> Example:
+        tokens, _, (pooled,) = jax.tree.map(np.float32, example["encoded"])
         labels = {name: example[name] for name in ("action", "gaze", "fixating")}
-        return {name: outputs[name][0] for name in ("pooled", "features")} | labels  # type: ignore[return-value]
+        return {"pooled": pooled, "features": tokens} | labels
 
-    count, examples = middle_windows(model, data_dir, dataset, split, clips)
-    shown = tqdm(examples, "encoding", count, unit="clip")
-    return stack(count, (encode(model.variables, example) for example in shown))
+    return stack(len(windows), (as_arrays(cache(*window)) for window in windows))
 
 
 def train_heads(
@@ -99,36 +98,28 @@ def train_heads(
     require_affordable(estimator, latent, len(kl_weights) * seeds * batch_size)
     schedule: dict[str, Any] = {"epsilon_decay": task.epsilon_decay * _PAPER_STEPS / max(steps, 1)}
     task = dataclasses.replace(task, estimator=estimator, **schedule | loss_settings)
-    network = functools.partial(GazeNetwork, task.module.width, _MOMENTUM, None, remat=False)
+    parts = task.module.parts
+    quick = dataclasses.replace(parts, gaze_head=parts.gaze_head.clone(momentum=_MOMENTUM))
+    task = dataclasses.replace(task, module=task.module.clone(parts=quick))
 
-    def gaze_variables(variables: Variables) -> Variables:
-        return variables | {"params": variables["params"]["gaze_network"]}
+    def with_encoded(data: Batch) -> Batch:
+        return data | {"encoded": Encoded(data["features"], None, (data["pooled"],))}
 
     def init(key: Array) -> Variables:
-        gaze_key, head_key = jax.random.split(key)
-        gaze = dict(network(False).init(gaze_key, training["pooled"][:1]))
-        features = training["features"][0]
-        head = task.module.init(head_key, features, features[..., 0], method="classify")
-        return gaze | {"params": {"gaze_network": gaze["params"], **head["params"]}}
+        first = with_encoded(jax.tree.map(lambda array: array[:1], training))
+        return dict(task.module.init(key, first["encoded"]))
 
     def loss(
         variables: Variables, batch: Batch, keys: Array, step: Array, kl_weight: Array
     ) -> tuple[Array, Variables]:
-        logits, updated = network(True).apply(
-            gaze_variables(variables), batch["pooled"], mutable=["batch_stats"]
-        )
-        one_clip = functools.partial(task.cross_entropy, variables, task.epsilon(step))
-        losses = jax.vmap(one_clip)(batch["features"], logits, batch["action"], keys)
-        target = latent_target(batch["gaze"], batch["fixating"], task.cells, task.sigma)
-        kl = task.divergence(logits, target)
-        return losses.mean() + kl_weight * kl.sum / jnp.maximum(kl.weight, 1), dict(updated)
+        terms, updated = task.loss(variables, with_encoded(batch), keys, step)
+        mean = {name: total.sum / jnp.maximum(total.weight, 1) for name, total in terms.items()}
+        return mean["cross_entropy"] + kl_weight * mean["gaze_kl"], updated
 
     def measure(variables: Variables, data: Batch) -> dict[str, Array]:
-        logits: Any = network(False).apply(gaze_variables(variables), data["pooled"])
-        cells = jax.nn.one_hot(logits.reshape(*logits.shape[:2], -1).argmax(-1), task.cells**2)
-        classify: Any = functools.partial(task.module.apply, variables, method="classify")
-        right = jax.vmap(classify)(data["features"], cells).argmax(-1) == data["action"]
-        hits, counted = gaze_hits(logits, data["gaze"], data["fixating"])
+        outputs = task.predict(variables, with_encoded(data))
+        right = outputs["class_logits"].argmax(-1) == data["action"]
+        hits, counted = gaze_hits(outputs["gaze_logits"], data["gaze"], data["fixating"])
         return {"accuracy": right.mean(), "gaze accuracy": hits.sum() / counted.sum()}
 
     weights = np.array(kl_weights, float).tolist()

@@ -11,13 +11,12 @@ import numpy as np
 from egojax import estimators
 from egojax.errors import UserError
 from egojax.inference.model import Model
-from egojax.tasks.action import ActionTask
 from egojax.tasks.latent import LatentTask
 from egojax.tasks.task import Batch
 
 
 def latent_task(model: Model) -> LatentTask:
-    if not (isinstance(model.task, LatentTask) and model.task.predicts_gaze):
+    if not (isinstance(model.task, LatentTask) and model.task.gaze_source == "latent"):
         raise UserError(f"{model.name}: has no gaze latent; give a gaze-attention or a joint model")
     return model.task
 
@@ -44,13 +43,14 @@ def _problem(model: Model, batch: Batch) -> dict[str, Any]:
     if not numbered or actions.shape != np.shape(batch.get("rgb", ()))[:1]:
         raise UserError(f"the batch needs `rgb`, and for each clip an `action` of 0..{classes - 1}")
     if "flow_scale" in batch:
-        flow = ActionTask.flow_in_pixels(batch)
+        flow = task.flow_in_pixels(batch)
     each = [
         model(batch["rgb"][i : i + 1], None if flow is None else flow[i : i + 1])
         for i in range(len(actions))
     ]
     outputs = jax.tree.map(lambda *parts: np.concatenate(parts), *each)
-    loss = functools.partial(task.loss_at, {"params": {"head": model.variables["params"]["head"]}})
+    head = task.module.parts.action_head.name
+    loss = functools.partial(task.loss_at, {"params": {head: model.variables["params"][head]}})
     return {
         "loss_fn": lambda z, clip: loss(clip[0], clip[1], z),
         "logits": np.reshape(task.latent_logits(outputs), (len(actions), task.steps, -1)),  # type: ignore[arg-type]

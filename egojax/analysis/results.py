@@ -14,20 +14,22 @@ from flax.traverse_util import flatten_dict
 from egojax.data.dataset import Dataset
 from egojax.data.index import Clip
 from egojax.errors import UserError
+from egojax.evaluation.action_metrics import accuracies, class_counts
 from egojax.evaluation.evaluating import evaluate, open_split
 from egojax.evaluation.gaze_metrics import gaze_result
+from egojax.evaluation.intervals import interval, resamplings
 from egojax.inference.model import Model, load
-from egojax.system.buckets import PathLike, as_path
+from egojax.system.buckets import PathLike
 from egojax.system.files import digest, read_json
 from egojax.training import run_folder
 from egojax.training.logs import METRICS_FILE, Line, read_lines
+from egojax.weights.finding import RUN_CONFIG, RUN_FORMAT, locate
 from egojax.weights.storage import saved_steps
 
 if TYPE_CHECKING:
     from jaxtyping import Float, Int
 
 MOST_RUNS = 100
-RESAMPLES = 1000
 METRICS = ("F1 (paper)", "F1 (full)", "Mean class accuracy", "Top-1")
 # By dataset, split, and the number of clips that the real split has.
 _PUBLISHED = {
@@ -133,28 +135,22 @@ class Results:
             nothing = np.zeros_like(next(iter(sums.values())))
             draws[f"F1 ({protocol})"] = self._resampled(
                 np.array([sums.get(clip.name, nothing) for clip in self.clips]),
-                lambda total, at=chosen: gaze_result(total, at)["f1"] if total[0] else np.nan,  # type: ignore[misc]
+                lambda total, at=chosen: (
+                    gaze_result(total, at, at is None)["f1"] if total[0] else np.nan
+                ),  # type: ignore[misc]
             )
         return draws
 
     def _actions(self, predictions: Int[np.ndarray, "clips"]) -> dict[str, np.ndarray]:
         actions = np.array([clip.labels["action"] for clip in self.clips])
-        present = actions[:, None] == np.unique(actions)
-        counts = np.hstack([present, present & (predictions == actions)[:, None]])
-
-        def mean_class(total: np.ndarray) -> float:
-            clips, right = total.reshape(2, -1)
-            return (right[clips > 0] / clips[clips > 0]).mean()
-
+        counts = class_counts(actions, predictions)
         return {
-            "Mean class accuracy": self._resampled(counts, mean_class),
-            "Top-1": self._resampled(
-                np.c_[predictions == actions, np.ones(len(actions))], lambda t: t[0] / t[1]
-            ),
+            title: self._resampled(counts, lambda total, key=key: accuracies(total)[key])  # type: ignore[misc]
+            for title, key in (("Mean class accuracy", "mean_class_accuracy"), ("Top-1", "top1"))
         }
 
     def _commonest(self) -> dict[str, Figure]:
-        training = self.data.clips(self.split.replace("test", "train"))
+        training = self.data.training_clips_for(self.split)
         action = collections.Counter(clip.labels["action"] for clip in training).most_common(1)[0][
             0
         ]
@@ -165,22 +161,16 @@ class Results:
     ) -> Float[np.ndarray, "draws"]:
         """The score of all clips, then of each resampling. Every run gets the same resamplings."""
         names, which = np.unique([clip.recording for clip in self.clips], return_inverse=True)
-        count, by_recording = len(names), np.zeros((len(names), by_clip.shape[1]))
+        by_recording = np.zeros((len(names), by_clip.shape[1]))
         np.add.at(by_recording, which, by_clip)
-        draws = np.random.default_rng(0).multinomial(
-            count, np.full(count, 1 / count), RESAMPLES * (count > 1)
-        )
-        return np.array(
-            [score(total) for total in np.vstack([np.ones(count), draws]) @ by_recording]
-        )
+        return np.array([score(total) for total in resamplings(len(names)) @ by_recording])
 
 
 def _summarise(seeds: list[dict[str, np.ndarray]]) -> dict[str, Figure]:
     figures = {}
     for metric in seeds[0]:
         draws = np.array([seed[metric] for seed in seeds])
-        mean, *resampled = draws.mean(0).tolist()
-        low, high = np.nanpercentile(resampled, [2.5, 97.5]).tolist() if resampled else (None, None)
+        mean, (low, high) = float(draws[:, 0].mean()), interval(draws.mean(0)) or (None, None)
         figures[metric] = Figure(
             mean, low, high, float(draws[:, 0].std(ddof=1)) if seeds[1:] else None
         )
@@ -205,7 +195,7 @@ def collect_results(
             raise UserError(f"{path}: is the same model as {seen[model.fingerprint]}; give it once")
         seen[model.fingerprint] = path
         data, scored = open_split(model, data_dir, dataset, split, allow_overlap)
-        recipe, seed = _recipe(as_path(path), model)
+        recipe, seed = _recipe(locate(path), model)
         # A seed that comes again marks another experiment, such as one from another start.
         repeats[recipe, seed] += 1
         places.append((data.index.name, scored, f"{recipe} {repeats[recipe, seed]}"))
@@ -214,7 +204,7 @@ def collect_results(
         scores = evaluate(
             path, data_dir=data_dir, dataset=name, split=scored, allow_overlap=True, by_clip=True
         )
-        run = Run(path, recipe, scores, read_lines(as_path(path) / METRICS_FILE))
+        run = Run(path, recipe, scores, read_lines(locate(path) / METRICS_FILE))
         runs[name, scored].setdefault(recipe, []).append(run)
     return [
         Results(Dataset(data_dir, name), scored, [*groups.values()])
@@ -224,9 +214,9 @@ def collect_results(
 
 def _recipe(path: Path, model: Model) -> tuple[str, int]:
     """With the seed. A run that is not finished, or a lone model, is grouped with no other."""
-    if not (path / run_folder.CONFIG_FILE).is_file():
+    if not saved_steps(path) or not (path / RUN_CONFIG).is_file():
         return model.fingerprint, 0
-    config = flatten_dict(read_json(path / run_folder.CONFIG_FILE, run_folder.FORMAT), sep=".")
+    config = flatten_dict(read_json(path / RUN_CONFIG, RUN_FORMAT), sep=".")
     if max(saved_steps(path), default=0) != config["run.steps"]:
         return model.fingerprint, 0
     # Each seed may start from its own model, but of the same kind.

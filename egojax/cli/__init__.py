@@ -16,7 +16,7 @@ from typing import NoReturn
 
 from egojax.errors import Preempted, UserError, first_line
 from egojax.system.files import cache_folder
-from egojax.system.plugins import load_plugin
+from egojax.system.plugins import load_plugin, raised_in_users_code
 
 _COMMANDS = {
     "demo": "demo",
@@ -94,6 +94,8 @@ def _run(args: argparse.Namespace) -> int:
     except BrokenPipeError:  # The reader, such as `head`, has had enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
+        if raised_in_users_code(error):
+            raise
         report(f"{error.filename or 'a file'}: {first_line(error)}")
     except KeyboardInterrupt:
         report("interrupted; the same command continues from what was saved")
@@ -130,6 +132,7 @@ def _set_up_process() -> None:
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder()))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs the errors that it raises.
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # It logs every retry.
     log = logging.getLogger("egojax")
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO)

@@ -50,8 +50,8 @@ def run(args: argparse.Namespace) -> None:
     print(
         "\nThe scores are for generated video, and these models know nothing of real scenes.\n"
         "For those, next run:\n"
-        "  egojax import glc_egtea MViT_Egtea_ckpt.pyth --out glc   # see docs/weights.md\n"
-        "  egojax predict glc YOUR_VIDEO.mp4 --out predictions"
+        "  egojax prepare recordings YOUR_RECORDINGS --data-dir data\n"
+        "  egojax train live_gaze_finetune --data-dir data --workdir runs/mine"
     )
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from egojax.cli.gaze_options import add_gaze_options, gaze_options
 from egojax.cli.options import add_plugin, add_windows
+from egojax.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +26,8 @@ def run(args: argparse.Namespace) -> None:
     from egojax import load, read_gaze
     from egojax.viz.explanations import write_explanations
 
+    if not args.gaze and gaze_options(args):
+        raise UserError("--gaze-* describe recorded gaze; also give --gaze")
     recorded = args.gaze and read_gaze(args.gaze, args.video, **gaze_options(args))
     options = {name: getattr(args, name) for name in ("action", "stride", "framing")}
     models = [load(path) for path in args.models]

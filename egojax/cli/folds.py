@@ -3,12 +3,19 @@
 import argparse
 import json
 
-from egojax.cli.options import add_data_dir, add_plugin, source_of
+from egojax.cli.options import add_plugin
+from egojax.cli.score_tables import distance_lines, source_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("runs", metavar="RUN", nargs="+")
-    add_data_dir(parser)
+    parser.add_argument(
+        "--data-dir",
+        metavar="DIR",
+        action="append",
+        required=True,
+        help="where the dataset is, or after `prepare --fold`, once for each run in their order",
+    )
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
     add_plugin(parser)
 
@@ -22,7 +29,10 @@ def run(args: argparse.Namespace) -> None:
         return
     rows = {split: headline(scores) for split, scores in result["folds"].items()}
     rows |= {name: result[name] for name in ("mean", "deviation")}
-    print(source_of(next(iter(result["folds"].values()))))
-    print(" " * 12, *(f"{name.replace('_', ' '):>20}" for name in result["mean"]))
+    first, width = next(iter(result["folds"].values())), max(map(len, rows))
+    print(source_of(first), *first["notes"], sep="\n")
+    print(" " * width, *(f"{name.replace('_', ' '):>20}" for name in result["mean"]))
     for label, row in rows.items():
-        print(f"{label:12}", *(f"{row[name]:20.3f}" for name in result["mean"]))
+        print(f"{label:{width}}", *(f"{row[name]:20.3f}" for name in result["mean"]))
+    if result["pooled"]:
+        print("", *distance_lines({"pooled": result["pooled"]}), sep="\n")

@@ -1,4 +1,4 @@
-"""Convert released checkpoints, or Kinetics weights to start training from."""
+"""Convert released checkpoints, or pretrained weights to start training from."""
 
 import argparse
 from pathlib import Path
@@ -9,7 +9,7 @@ from egojax.cli.options import add_config
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config(parser)
     parser.add_argument(
-        "files", metavar="FILE", type=Path, nargs="+", help="PyTorch or safetensors"
+        "files", metavar="FILE", nargs="+", help="PyTorch or safetensors, or hf://ORG/NAME"
     )
     parser.add_argument("--out", metavar="MODEL", required=True, help="a new folder")
     parser.add_argument(
@@ -21,14 +21,19 @@ def run(args: argparse.Namespace) -> None:
     from egojax.data.raw.egtea import read_class_names
     from egojax.system.buckets import as_path
     from egojax.system.files import require_unused
-    from egojax.training.config import load_config, released_spec
+    from egojax.training.config import load_config
+    from egojax.training.recipe import model_spec, with_classes
+    from egojax.training.starting import fitted_to_start
+    from egojax.weights.history import published_split
     from egojax.weights.importing import import_weights
     from egojax.weights.storage import save_model
 
     require_unused(out := as_path(args.out))
     config = load_config(args.config, args.overrides)
     classes = read_class_names(args.classes) if args.classes else ()
-    imported = import_weights(args.files, released_spec(config, classes), config.seed, config.new)
+    spec = with_classes(model_spec(fitted_to_start(config, out, args.files[0])), classes)
+    stated = published_split(config.data.dataset, config.data.split, known=False)
+    imported = import_weights(args.files, spec, config.seed, config.new, stated, True)
     save_model(out, imported.spec, imported.variables)
     print(f"{args.out}: {imported.summary()}")
     if imported.spec.untrained:

@@ -26,11 +26,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from egojax import load_config
     from egojax.data.dataset import Dataset
+    from egojax.training.recipe import resolve
     from egojax.viz.datasets import show_dataset, summary_lines
     from egojax.viz.plots import save_picture
 
     data, config = Dataset(args.data_dir, args.dataset), load_config(args.config, args.overrides)
-    sheet = show_dataset(data, config, args.split, args.clips)
+    sheet = show_dataset(data, resolve(config), args.split, args.clips)
     print(*summary_lines(data), sep="\n")
     save_picture(sheet, out := args.out or Path(f"{args.dataset}-sheet.png"))
     print(f"\n{out}: check that the rings are where the wearer looked")

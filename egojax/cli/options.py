@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-from typing import Any
 
 
 def add_plugin(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +24,9 @@ def add_config(parser: argparse.ArgumentParser) -> None:
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a run's folder, an import or an export")
+    parser.add_argument(
+        "model", metavar="MODEL", help="a run's folder, an import, an export, or hf://ORG/NAME"
+    )
     parser.add_argument(
         "--dtype",
         choices=["float32", "bfloat16"],
@@ -73,5 +74,11 @@ def add_distributed(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def source_of(scores: dict[str, Any]) -> str:
-    return "generated video, not EGTEA" if scores["generated"] else scores["dataset"]
+def add_field_of_view(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--field-of-view",
+        metavar="DEGREES",
+        type=float,
+        help="across the frame's width, to give errors in degrees too. A Neon recording's own "
+        "calibration is used without it",
+    )

@@ -7,10 +7,12 @@ them. Finished videos are skipped.
 import argparse
 import json
 from pathlib import Path
+from typing import Any
 
 from egojax.cli import report
 from egojax.cli.gaze_options import add_gaze_options, gaze_options
-from egojax.cli.options import add_model, add_windows
+from egojax.cli.options import add_field_of_view, add_model, add_windows
+from egojax.cli.score_tables import figure
 from egojax.errors import UserError
 
 
@@ -28,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--gaze", metavar="FILE", type=Path, help="one video's recorded gaze, to score and to draw"
     )
+    add_field_of_view(parser)
     add_gaze_options(parser)
 
 
@@ -37,13 +40,15 @@ def run(args: argparse.Namespace) -> int:
 
     if args.gaze and len(args.videos) > 1:
         raise UserError(f"{args.gaze}: belongs to one video, and {len(args.videos)} were given")
+    if not args.gaze and (gaze_options(args) or args.field_of_view is not None):
+        raise UserError("--field-of-view and --gaze-* describe recorded gaze; also give --gaze")
     recorded = args.gaze and read_gaze(args.gaze, args.videos[0], **gaze_options(args))
     model = load(args.model, args.dtype)
     model.require_trained()
     if recorded and not model.task.predicts_gaze:
         raise UserError(f"{args.model}: predicts no gaze to compare; leave out --gaze")
     extras = {kind for kind in ("overlay", "heatmaps", "features") if getattr(args, kind)}
-    options = {"stride": args.stride, "framing": args.framing}
+    options = {"stride": args.stride, "framing": args.framing, "field_of_view": args.field_of_view}
     problems: set[str] = set()
     for video, name in folder_names(args.videos).items():
         try:
@@ -60,10 +65,23 @@ def run(args: argparse.Namespace) -> int:
     return 1 if problems else 0
 
 
-def _summary(scores: dict[str, float]) -> str:
-    if not scores["frames"]:
-        return "The recorded gaze has no fixation inside the frame, so nothing was scored."
-    return (
-        "Against {frames} recorded fixations: F1 {f1:.3f}, recall {recall:.3f}, "
-        "precision {precision:.3f}, median distance {median_distance:.0f} px"
-    ).format(**scores)
+def _summary(scores: dict[str, Any]) -> str:
+    lines = ["No frame was scored."]
+    if scores["frames"]:
+        distances = [
+            f"{name} distance {figure(scores['distance'], name, '{:.3f}')} of the frame"
+            + (
+                f", or {figure(scores['degrees'], name, '{:.1f}')} degrees"
+                * bool(scores["degrees"])
+            )
+            for name in ("median", "mean")
+        ]
+        overlap = "F1 {f1:.3f}, recall {recall:.3f}, precision {precision:.3f}".format(**scores)
+        lines = [f"On {scores['frames']} frames with recorded gaze:"]
+        lines += [f"  {line}" for line in (*distances, overlap)]
+    reasons = {
+        "seen_frames": "that the model was trained on, or that lie next to those",
+        "unscored_frames": "whose gaze is untracked, outside the frame, or not a fixation",
+    }
+    lines += [f"Not scored: {scores[k]} frame(s) {why}." for k, why in reasons.items() if scores[k]]
+    return "\n".join(lines + scores["notes"])

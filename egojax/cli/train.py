@@ -12,7 +12,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config(parser)
     add_data_dir(parser)
     parser.add_argument("--workdir", metavar="RUN", required=True, help="the run's folder")
-    parser.add_argument("--init", metavar="MODEL", help="a model to start from")
+    parser.add_argument(
+        "--init",
+        metavar="MODEL",
+        help="a model, a PyTorch file or hf://ORG/NAME to start from (default: the config's)",
+    )
     add_distributed(parser)
 
 

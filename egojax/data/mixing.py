@@ -101,6 +101,7 @@ class Mixer:
         preprocessing = self.preprocessing
         frames = random_window(clip, preprocessing, self.dataset.index.fps, rng)
         view = random_resized_view(clip.size, preprocessing.size, self.least_area, self.flip, rng)
+        view = dataclasses.replace(view, resize_filter=preprocessing.resize_filter)
         rgb = self.dataset.render(clip, np.minimum(frames, clip.length - 1), view)
         rgb = rand_augment(rgb, self.operations, self.magnitude, rng)
         if rng.random() < self.erasing:

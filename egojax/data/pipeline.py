@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import grain
+import jax
 import numpy as np
 from absl import flags
 
@@ -22,6 +23,7 @@ from egojax.errors import UserError
 from egojax.system.processes import become_loader, usable_cores
 from egojax.tasks.spec import Preprocessing
 
+Sampler = Callable[[Clip, np.random.Generator], Example]
 _SHARED_MEMORY = Path("/dev/shm")
 
 
@@ -39,6 +41,11 @@ class Augmenter:
         if not 1 <= self.most_zoom <= 16:
             raise ValueError(f"most_zoom is {self.most_zoom}; give 1 to 16")
 
+    @property
+    def changes_pictures(self) -> bool:
+        """Whether it zooms or flips, so that an encoder's features cannot be cached."""
+        return self.most_zoom > 1 or self.flip
+
     def __call__(self, clip: Clip, rng: np.random.Generator) -> Example:
         frames = random_window(clip, self.preprocessing, self.dataset.index.fps, rng)
         gaze = self.dataset.gaze(clip).at(np.minimum(frames, clip.length - 1))
@@ -55,7 +62,7 @@ def make_augmenter(
 
 def training_batches(
     clips: list[Clip],
-    augmenter: Augmenter | Mixer,
+    augmenter: Sampler,
     seed: int,
     batch_size: int,
     first_step: int = 0,
@@ -77,13 +84,11 @@ def training_batches(
     return blocks[host::hosts]
 
 
-def require_shared_memory(
-    augmenter: Augmenter | Mixer, clip: Clip, block: int, workers: int
-) -> None:
+def require_shared_memory(augmenter: Sampler, clip: Clip, block: int, workers: int) -> None:
     """Workers hand batches over through it, and die without a message when it is full."""
     if workers and _SHARED_MEMORY.is_dir():
         example = augmenter(clip, np.random.default_rng(0))
-        needed = (2 * workers + 1) * block * sum(part.nbytes for part in example.values())
+        needed = (2 * workers + 1) * block * sum(part.nbytes for part in jax.tree.leaves(example))
         if needed > (free := shutil.disk_usage(_SHARED_MEMORY).free):
             raise UserError(
                 f"{_SHARED_MEMORY}: has {free / 1e6:.0f} MB free, and {workers} loader workers "

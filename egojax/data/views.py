@@ -10,6 +10,7 @@ import functools
 from typing import TYPE_CHECKING
 
 import numpy as np
+import PIL.Image
 
 if TYPE_CHECKING:
     from jaxtyping import Float
@@ -30,11 +31,15 @@ class View:
     offset: Pair
     size: Pair
     flip: bool = False
+    resize_filter: str = "bilinear"
 
     def render(self, image: Image, out: Image | None = None) -> Image:
-        """Bilinear, with no antialiasing, as the released weights expect."""
+        """Returns the view's pixels. Bilinear is not antialiased, as the papers' weights expect."""
         height, width, channels = image.shape
         out = np.empty((*self.size[::-1], channels), np.uint8) if out is None else out
+        if self.resize_filter == "bicubic" and channels == 3:
+            resized = PIL.Image.fromarray(image).resize(self.resized, PIL.Image.Resampling.BICUBIC)
+            image, (width, height) = np.asarray(resized), self.resized
         if (width, height) == self.resized:
             (x, y), (across_size, down_size) = self.offset, self.size
             crop = image[y : y + down_size, x : x + across_size]
@@ -111,7 +116,8 @@ def fixed_view(frame: FrameSize, preprocessing: Preprocessing) -> View:
     """For evaluation and prediction: the centre square, or the whole frame."""
     side = preprocessing.size
     width, height = _resized(frame, preprocessing, 1)
-    return View((width, height), ((width - side + 1) // 2, (height - side + 1) // 2), (side, side))
+    offset = (width - side + 1) // 2, (height - side + 1) // 2
+    return View((width, height), offset, (side, side), False, preprocessing.resize_filter)
 
 
 def random_view(
@@ -129,7 +135,9 @@ def random_view(
         _offset_holding(np.clip(gaze[:, axis], 0, 1) * resized[axis], resized[axis], side, rng)
         for axis in (0, 1)
     )
-    return View(resized, (x, y), (side, side), flip and rng.random() < 0.5)
+    return View(
+        resized, (x, y), (side, side), flip and rng.random() < 0.5, preprocessing.resize_filter
+    )
 
 
 def _offset_holding(

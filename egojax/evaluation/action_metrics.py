@@ -1,4 +1,4 @@
-"""Accuracy of action recognition, accumulated clip by clip."""
+"""Accuracy of action recognition."""
 
 from __future__ import annotations
 
@@ -8,37 +8,43 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 if TYPE_CHECKING:
-    from jaxtyping import Float
+    from jaxtyping import Bool, Float, Int
 
 
-class ActionScores:
-    """`parts` gives, for kinds such as `verb`, what each action has of that kind."""
+def class_counts(
+    actions: Int[np.ndarray, "clips"], predictions: Int[np.ndarray, "clips"]
+) -> Bool[np.ndarray, "clips counts"]:
+    """Returns rows whose sum is each present class's clips, and then its right answers."""
+    present = actions[:, None] == np.unique(actions)
+    return np.hstack([present, present & (predictions == actions)[:, None]])
 
-    def __init__(self, classes: Sequence[str], parts: dict[str, dict[int, Any]]) -> None:
-        self._classes, self._parts = classes, parts
-        self._confusion = np.zeros((len(classes), len(classes)), int)
-        self._in_top_five = 0
 
-    def add(self, logits: Float[np.ndarray, "classes"], action: int) -> None:
-        ranking = np.argsort(-logits, kind="stable")
-        self._confusion[action, ranking[0]] += 1
-        self._in_top_five += int(action in ranking[:5])
+def accuracies(total: Float[np.ndarray, "counts"]) -> dict[str, float]:
+    """Returns the accuracies for a sum of such rows. A class with no clip is left out."""
+    clips, right = total.reshape(2, -1)
+    return {
+        "mean_class_accuracy": float((right[clips > 0] / clips[clips > 0]).mean()),
+        "top1": float(right.sum() / clips.sum()),
+    }
 
-    def result(self) -> dict[str, Any]:
-        """A class with no clip is left out of the mean over classes."""
-        confusion, clips = self._confusion, int(self._confusion.sum())
-        present = np.flatnonzero(confusion.sum(1))
-        recall = confusion.diagonal()[present] / confusion.sum(1)[present]
-        pairs = np.argwhere(confusion).tolist()
-        return {
-            "mean_class_accuracy": float(recall.mean()),
-            "top1": int(confusion.trace()) / clips,
-            "top5": self._in_top_five / clips,
-            **{
-                kind: sum(int(confusion[a, b]) for a, b in pairs if part[a] == part.get(b)) / clips
-                for kind, part in self._parts.items()
-            },
-            "per_class": {
-                self._classes[i]: float(r) for i, r in zip(present.tolist(), recall, strict=True)
-            },
-        }
+
+def action_scores(
+    logits: Float[np.ndarray, "clips classes"],
+    actions: Int[np.ndarray, "clips"],
+    classes: Sequence[str],
+    parts: dict[str, dict[int, Any]],
+) -> dict[str, Any]:
+    """Returns all accuracies. `parts` gives, for kinds such as `verb`, each action's."""
+    ranking = np.argsort(-logits, kind="stable")
+    total = class_counts(actions, ranking[:, 0]).sum(0)
+    pairs = list(zip(actions.tolist(), ranking[:, 0].tolist(), strict=True))
+    per_class = zip(np.unique(actions), *total.reshape(2, -1).tolist(), strict=True)
+    return {
+        **accuracies(total),
+        "top5": float((ranking[:, :5] == actions[:, None]).any(1).mean()),
+        **{
+            kind: sum(part[true] == part.get(guess) for true, guess in pairs) / len(pairs)
+            for kind, part in parts.items()
+        },
+        "per_class": {classes[i]: right / clips for i, clips, right in per_class},
+    }

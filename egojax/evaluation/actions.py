@@ -2,49 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from egojax.data.dataset import Dataset
 from egojax.data.examples import Example, window_offsets
-from egojax.data.index import Clip
-from egojax.evaluation.action_metrics import ActionScores
-from egojax.evaluation.passes import answers_by_clip
-from egojax.inference.model import Model
+from egojax.evaluation.action_metrics import action_scores
+from egojax.evaluation.passes import Scoring, Windows
 from egojax.inference.windows import Window
+from egojax.models.contract import Outputs
 from egojax.system import hosts
-from egojax.system.devices import Devices
-from egojax.tasks.action import gaze_hits
+from egojax.tasks.latent_targets import gaze_hits
 from egojax.tasks.task import Task
 
-if TYPE_CHECKING:
-    from jaxtyping import Array
+
+def action_windows(scoring: Scoring) -> Windows:
+    """Returns the windows that scoring runs the model on."""
+    how, fps = scoring.model.config.preprocessing, scoring.data.index.fps
+    offsets, tile = window_offsets(how, fps), max(round(how.frames * how.interval * fps), 1)
+    starts = scoring.model.task.window_starts
+    return [
+        (clip, [Window((start + offsets).tolist()) for start in starts(spare, tile)])
+        for clip in scoring.clips
+        for spare in [max(clip.length - 1 - int(offsets[-1]), 0)]
+    ]
 
 
-def score_actions(
-    model: Model, data: Dataset, clips: list[Clip], devices: Devices = None
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The scores, and for each clip its `logits` and the latent's `hits` and `steps`."""
-    preprocessing = model.config.preprocessing
-    offsets = window_offsets(preprocessing, data.index.fps)
-    tile = max(round(preprocessing.frames * preprocessing.interval * data.index.fps), 1)
-
-    def segments(clip: Clip) -> Iterator[Window]:
-        starts = model.task.window_starts(max(clip.length - 1 - int(offsets[-1]), 0), tile)
-        return (Window((start + offsets).tolist()) for start in starts)
-
-    by_clip = {}
+def score_actions(scoring: Scoring) -> dict[str, Any]:
+    """Returns the accuracies, and each clip's `logits` and the latent's `hits` and `steps`."""
+    data, clips, by_clip = scoring.data, scoring.clips, {}
     with hosts.together():
-        for clip, answers in answers_by_clip(
-            model, data, clips, segments, _summarise, "evaluating", devices
-        ):
+        for clip, answers in scoring.answers(hosts.share(action_windows(scoring)), _summarise):
             outputs = [output for _, output in answers]
+            logits = scoring.model.task.clip_logits(np.array([each["logits"] for each in outputs]))
             by_clip[clip.name] = {
-                "logits": model.task.clip_logits(
-                    np.array([each["logits"] for each in outputs])
-                ).tolist(),
+                "logits": logits.tolist(),
                 **{k: int(sum(each.get(k, 0) for each in outputs)) for k in ("hits", "steps")},
             }
     by_clip = hosts.union(by_clip)
@@ -54,19 +46,29 @@ def score_actions(
         "verb": {each["action"]: each["verb"] for each in labels},
         "noun": {each["action"]: each["nouns"][0] for each in labels},
     }
-    scores = ActionScores(data.index.classes["action"], parts if labels else {})
-    for clip in clips:
-        scores.add(np.array(by_clip[clip.name]["logits"]), clip.labels["action"])
+    scores = action_scores(
+        np.array([by_clip[clip.name]["logits"] for clip in clips]),
+        np.array([clip.labels["action"] for clip in clips]),
+        data.index.classes["action"],
+        parts if labels else {},
+    )
     hits, steps = (sum(each[k] for each in by_clip.values()) for k in ("hits", "steps"))
-    return scores.result() | {
+    last = window_offsets(scoring.model.config.preprocessing, data.index.fps)[-1]
+    return scores | {
         "gaze_accuracy": hits / steps if steps else None,
         "gaze_steps": steps,
-        "padded_clips": sum(int(clip.length <= offsets[-1]) for clip in clips),
-    }, by_clip
+        "padded_clips": sum(int(clip.length <= last) for clip in clips),
+        "by_clip": by_clip,
+    }
 
 
-def _summarise(task: Task, outputs: dict[str, Array], batch: Example) -> dict[str, Any]:
+def validate_actions(scoring: Scoring) -> dict[str, float]:
+    """Returns the mean class accuracy."""
+    return {"mean_class_accuracy": score_actions(scoring)["mean_class_accuracy"]}
+
+
+def _summarise(task: Task, outputs: Outputs, batch: Example) -> dict[str, Any]:
     summary = {"logits": outputs["class_logits"]}
     if (logits := task.latent_logits(outputs)) is not None:
-        summary["hits"], summary["steps"] = gaze_hits(logits, batch["gaze"], batch["fixating"])  # type: ignore[arg-type]
+        summary["hits"], summary["steps"] = gaze_hits(logits, batch["gaze"], batch["fixating"])
     return summary

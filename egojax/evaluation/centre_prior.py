@@ -19,12 +19,13 @@ _MOST_POINTS = 1024
 def fit_centre_prior(
     fixations: Float[np.ndarray, "frames 2"],
 ) -> tuple[Float[np.ndarray, "64 64"], float]:
-    """The map and its threshold, from training fixations in the map's coordinates.
+    """Returns the map and its threshold, from training fixations in the map's coordinates.
 
-    The metric's thresholds are so low that a Gaussian as wide as the fixations would mark nearly
+    GLC's thresholds are so low that a Gaussian as wide as the fixations would mark nearly
     every cell. To keep the baseline fair, its width is the one with the best training F1.
     """
-    points = np.clip(fixations[:: -(-len(fixations) // _MOST_POINTS)], 0, 1)
+    points = np.clip(fixations, 0, 1)
+    sample = points[:: -(-len(points) // _MOST_POINTS)]
     spread = np.hypot(points.std(0), SIGMA / CELLS)
     distance = (np.arange(CELLS) / CELLS - points.mean(0)[:, None]) / spread[:, None]
     candidates = []
@@ -32,8 +33,8 @@ def fit_centre_prior(
         across, down = np.exp(-0.5 * (distance / factor) ** 2)
         prior = np.outer(down / down.sum(), across / across.sum()).astype(np.float32)
         scores = GazeScores()
-        for point in points:
+        for point in sample:
             scores.add(prior, point)
-        candidates.append((scores.result(), prior))
-    best, prior = max(candidates, key=lambda candidate: candidate[0]["f1"])
-    return prior, best["threshold"]
+        candidates.append((scores, prior))
+    best, prior = max(candidates, key=lambda candidate: candidate[0].result(paper=True)["f1"])
+    return prior, best.result()["threshold"]

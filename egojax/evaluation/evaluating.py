@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from egojax.data.dataset import Dataset
+from egojax.data.index import TEST, TRAIN, VALIDATION
 from egojax.errors import UserError
-from egojax.evaluation.actions import score_actions
-from egojax.evaluation.gaze import score_gaze
-from egojax.evaluation.overlap import describe_overlap
+from egojax.evaluation.evaluators import evaluators_for
+from egojax.evaluation.overlap import caveats, describe_overlap, shares_a_recording
+from egojax.evaluation.passes import Scoring
 from egojax.inference.model import Model, load
 from egojax.system import hosts
 from egojax.system.buckets import PathLike
@@ -23,6 +24,7 @@ def evaluate(
     dataset: str | None = None,
     split: str | None = None,
     allow_overlap: bool = False,
+    field_of_view: float | None = None,
     by_clip: bool = False,
     devices: Devices = None,
 ) -> dict[str, Any]:
@@ -32,31 +34,36 @@ def evaluate(
         dataset: By default, the one that the model was trained on.
         split: By default, the test split that goes with its training split.
         allow_overlap: Score a test split even if the model was trained on some of it.
+        field_of_view: The degrees across the frame, for videos with no calibration.
         by_clip: Add, under that name, what each clip contributed.
     """
     with hosts.explaining_device_errors():
         with hosts.together():
             model = model if isinstance(model, Model) else load(model)
             model.require_trained()
-            if not (model.task.predicts_actions or model.task.draws_heatmaps):
-                raise UserError(f"{model.name}: its task has neither actions nor heatmaps to score")
+            if not (evaluators := evaluators_for(model.task)):
+                raise UserError(
+                    f"{model.name}: has neither actions nor heatmaps to score; {model.next_step}"
+                )
             data, split = open_split(model, data_dir, dataset, split, allow_overlap)
         if len(set(hosts.gather(f"{model.fingerprint} {data.index.fingerprint} {split}"))) > 1:
             raise UserError("the hosts have different models, datasets or splits; start them alike")
         scores: dict[str, Any] = {}
-        parts = {}
-        if model.task.draws_heatmaps:
-            scores, parts["gaze"] = score_gaze(model, data, split, devices)
-        if model.task.predicts_actions:
-            accuracy, parts["actions"] = score_actions(model, data, data.clips(split), devices)
-            scores |= accuracy
+        parts: dict[str, Any] = {}
+        scoring = Scoring(model, data, split, data.clips(split), devices, None, field_of_view)
+        for name, evaluator in evaluators.items():
+            scores |= evaluator.score(scoring)
+            parts |= {name: scores.pop("by_clip")} if "by_clip" in scores else {}
+    same_recording = shares_a_recording(model.config, data.index, scoring.clips)
     return scores | {
         "dataset": data.index.name,
         "generated": data.index.generated,
         "split": split,
-        "clips": len(data.clips(split)),
+        "clips": len(scoring.clips),
         "skipped": data.skipped(split),
         "overlap": describe_overlap(model.config, data.index, split),
+        "same_recording": same_recording,
+        "notes": caveats(model.config, data.index.generated, same_recording),
         **({"by_clip": parts} if by_clip else {}),
     }
 
@@ -68,13 +75,13 @@ def open_split(
     split: str | None,
     allow_overlap: bool = False,
 ) -> tuple[Dataset, str]:
-    """With `evaluate`'s defaults. Refuses data that does not fit the model."""
-    latest = model.config.trained_on[-1] if model.config.trained_on else None
+    """Opens a split with `evaluate`'s defaults, and refuses data that does not fit the model."""
+    latest = next((seen for seen in reversed(model.config.trained_on) if seen.dataset), None)
     data = Dataset(data_dir, dataset or (latest.dataset if latest else "egtea"))
     split = split or _default_split(data, latest.split if latest else "", model)
     data.clips(split)
     overlap = describe_overlap(model.config, data.index, split)
-    if overlap and split.startswith("test") and not allow_overlap:
+    if overlap and data.index.role(split) != TRAIN and not allow_overlap:
         raise UserError(
             f"{model.name}: {overlap}; use clips that it has not seen, or pass --allow-overlap"
         )
@@ -90,9 +97,9 @@ def open_split(
 
 
 def _default_split(data: Dataset, trained_on: str, model: Model) -> str:
-    """A dataset of one recording has only training splits."""
-    usable = data.splits_with_actions() if model.task.predicts_actions else []
-    usable = usable or list(data.index.splits)
-    tests = [name for name in usable if name.startswith("test")]
-    paired = trained_on.replace("train", "test")
-    return paired if paired in tests else (tests or usable)[0]
+    """A dataset may have no test split, and is then scored on what it has."""
+    labelled = model.task.predicts_actions
+    if trained_on in data.index.splits and (test := data.partner(trained_on, TEST)):
+        return test
+    roles = TEST, VALIDATION, TRAIN
+    return next(split for role in roles for split in data.splits_in_role(role, labelled))

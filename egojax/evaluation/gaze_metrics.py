@@ -16,7 +16,10 @@ from egojax.tasks.heatmaps import CELLS, RADIUS, SIGMA, target_profile
 if TYPE_CHECKING:
     from jaxtyping import Array, Float
 
-THRESHOLDS = tuple(round(0.002 * i, 3) for i in range(11))
+# GLC's eleven come first. Broad maps need higher ones.
+THRESHOLDS = tuple(i / 1000 for i in (*range(0, 20, 2), *range(20, 100, 10), *range(100, 1000, 20)))
+PAPER_THRESHOLDS = 11
+_FOCAL = 0.5 / math.tan(math.radians(30))  # The paper takes the crop to be 60 degrees wide.
 _POSITIVE = 0.001
 _CHUNK = 64
 # Row i is a 1 in cell i after the blur. The blur is separable, so two rows give the 2-D result.
@@ -30,19 +33,17 @@ class Geometry:
     Attributes:
         low: The picture's top-left corner (x, y), where targets are cut.
         high: Its bottom-right corner.
-        focal: The focal length, in widths and in heights of the map.
     """
 
     low: tuple[float, float] = (0.0, 0.0)
     high: tuple[float, float] = (1.0, 1.0)
-    focal: tuple[float, float] = (0.5 / math.tan(math.radians(30)),) * 2
 
 
 def _score_frame(
-    heatmap: Float[Array, "64 64"], gaze: Float[Array, "2"], geometry: Float[Array, "3 2"]
-) -> Float[Array, "25"]:
+    heatmap: Float[Array, "64 64"], gaze: Float[Array, "2"], geometry: Float[Array, "2 2"]
+) -> Float[Array, "sums"]:
     """1, AUC and the angle, then recall and then precision at each threshold."""
-    low, high, focal = geometry
+    low, high = geometry
     scaled = (heatmap - heatmap.min()) / (heatmap.max() - heatmap.min() + 1e-6)
 
     # The target's own 19 x 19 patch, which may lie partly or wholly outside the map.
@@ -60,7 +61,7 @@ def _score_frame(
     index = jnp.arange(CELLS)
     moments = jnp.stack([(scaled * index).sum(), (scaled * index[:, None]).sum()])
     mass_centre = jnp.where(scaled.sum() > 0, moments / scaled.sum(), CELLS / 2)
-    ray, true_ray = (jnp.append((p - 0.5) / focal, 1) for p in (mass_centre / CELLS, gaze))
+    ray, true_ray = (jnp.append((p - 0.5) / _FOCAL, 1) for p in (mass_centre / CELLS, gaze))
     angle = jnp.arctan2(jnp.linalg.norm(jnp.cross(ray, true_ray)), (ray * true_ray).sum())
 
     across, down = jnp.asarray(_BLURRED)[mass_centre.astype(int)]
@@ -75,19 +76,26 @@ def _score_frame(
 _score_frames = jax.jit(jax.vmap(_score_frame))
 
 
-def gaze_result(sums: Float[np.ndarray, "25"], threshold: float | None = None) -> dict[str, float]:
-    """Means over frames, with F1 at `threshold`, or else at the best of `THRESHOLDS`."""
+def gaze_result(
+    sums: Float[np.ndarray, "sums"], threshold: float | None = None, paper: bool = False
+) -> dict[str, Any]:
+    """Returns means over frames, with F1 at `threshold`, or else at the best one.
+
+    Args:
+        paper: Search only GLC's thresholds, and give its angular error.
+    """
     frames, auc, angular_error = sums[:3]
     recall, precision = sums[3:].reshape(2, -1) / frames
     f1 = 2 * recall * precision / np.maximum(recall + precision, 1e-12)
-    at = int(f1.argmax()) if threshold is None else THRESHOLDS.index(threshold)
+    best = int(f1[: PAPER_THRESHOLDS if paper else None].argmax())
+    at = best if threshold is None else THRESHOLDS.index(threshold)
     return {
         "f1": float(f1[at]),
         "recall": float(recall[at]),
         "precision": float(precision[at]),
         "threshold": THRESHOLDS[at],
         "auc": float(auc / frames),
-        "angular_error": float(angular_error / frames),
+        "angular_error": float(angular_error / frames) if paper else None,
         "frames": round(frames),
     }
 
@@ -109,7 +117,7 @@ class GazeScores:
         geometry: Geometry = Geometry(),
         clip: str = "",
     ) -> None:
-        self._waiting.append((clip, heatmap, gaze, (geometry.low, geometry.high, geometry.focal)))
+        self._waiting.append((clip, heatmap, gaze, (geometry.low, geometry.high)))
         if len(self._waiting) == _CHUNK:
             self._score_waiting()
 
@@ -127,7 +135,7 @@ class GazeScores:
         self._score_waiting()
         return {clip: sums.tolist() for clip, sums in self._sums.items()}
 
-    def result(self, threshold: float | None = None) -> dict[str, float]:
+    def result(self, threshold: float | None = None, paper: bool = False) -> dict[str, Any]:
         if not (sums := self.by_clip()):
             raise ValueError("no frame was scored")
-        return gaze_result(np.sum(list(sums.values()), 0), threshold)
+        return gaze_result(np.sum(list(sums.values()), 0), threshold, paper)

@@ -1,11 +1,12 @@
-"""One pass of a model over windows of a prepared dataset, on this host's devices."""
+"""A pass of a model over windows of a prepared dataset, on this host's devices."""
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 import weakref
-from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import grain
 import jax
@@ -13,67 +14,91 @@ import numpy as np
 from tqdm import tqdm
 
 from egojax.data.dataset import Dataset
-from egojax.data.examples import Example, read_example
+from egojax.data.examples import Example, Reader, WindowReader
 from egojax.data.index import Clip
 from egojax.data.pipeline import prefetched
-from egojax.data.views import fixed_view
 from egojax.inference.model import Model
-from egojax.inference.windows import Outputs, Window, in_batches
+from egojax.inference.windows import Window, cut_windows
+from egojax.models.contract import Outputs
 from egojax.ops import outermost_jit
 from egojax.system import hosts
-from egojax.system.devices import Devices, clips_per_device, over_devices, replicate
+from egojax.system.devices import Devices, clips_per_device, in_batches, over_devices, replicate
 from egojax.tasks.task import Task
 
-if TYPE_CHECKING:
-    from jaxtyping import Array
-
-    Summarise = Callable[[Task, dict[str, Array], Example], dict[str, Any]]
-
+Summarise = Callable[[Task, Outputs, Example], Any]
+Windows = list[tuple[Clip, list[Window]]]
+_CACHED_BATCH = 32  # A head alone is quicker than a call to the device.
 
 # Validation would otherwise trace its model anew each time.
 _steps: weakref.WeakKeyDictionary[Model, dict[Any, Any]] = weakref.WeakKeyDictionary()
 
 
-def _step(model: Model, summarise: Summarise, devices: Devices) -> Callable[..., Any]:
-    task = model.task
+@dataclasses.dataclass(frozen=True)
+class Scoring:
+    """What an evaluator is given: a model, and the clips of a dataset to score it on.
 
-    def answer(variables: Any, batch: Example) -> Any:
-        return summarise(task, task.predict(variables, batch), batch)
+    Attributes:
+        split: The one that the clips are from.
+        cache: Reads the frozen encoder's features, if they are cached.
+        field_of_view: In degrees across the frame, for videos whose camera is not known.
+        label: Of the progress bar.
+    """
 
-    mapped = over_devices(answer, devices or (), 0, False, outermost_jit)
+    model: Model
+    data: Dataset
+    split: str
+    clips: list[Clip]
+    devices: Devices = None
+    cache: Reader | None = None
+    field_of_view: float | None = None
+    label: str = "evaluating"
 
-    def step(variables: Any, batch: Example) -> Any:
-        return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), mapped(variables, batch))
+    def outputs(self) -> Iterator[tuple[Clip, Example, Outputs]]:
+        """Yields the clip, the labels and the module's outputs for windows that tile every clip.
 
-    return _steps.setdefault(model, {}).setdefault((summarise, devices), step)
+        The arrays have no batch axis. Every host sees every clip.
+        """
+        for clip, answers in self.answers([(c, self.tiles(c)) for c in self.clips], _everything):
+            yield from ((clip, labels, outputs) for _, (labels, outputs) in answers)
+
+    def tiles(self, clip: Clip) -> list[Window]:
+        """Returns the windows that `predict` would cut from the clip."""
+        frames = ((frame / self.data.index.fps, frame) for frame in range(clip.length))
+        return list(cut_windows(frames, int, self.model.config.preprocessing))
+
+    def answers(
+        self, windows: Windows, summarise: Summarise
+    ) -> Iterator[tuple[Clip, Iterator[tuple[Window, Any]]]]:
+        """Yields each clip with its windows' answers. `summarise` runs on the device."""
+        flat = [(clip, window) for clip, each in windows for window in each]
+        if not flat:
+            return
+        read = self.cache or WindowReader(self.data, self.model.config.preprocessing)
+        devices = tuple(self.devices or jax.local_devices())
+        step, variables = self._step(summarise, devices), replicate(self.model.variables, devices)
+        batch_size = len(devices) * (_CACHED_BATCH if self.cache else clips_per_device())
+        examples = grain.MapDataset.source(flat).map(lambda x: read(x[0], np.array(x[1].frames)))
+        with prefetched(examples) as loaded:
+            pairs = zip(flat, loaded, strict=True)
+            answers = in_batches(lambda batch: step(variables, batch), pairs, batch_size)
+            quiet = not (self.label and hosts.is_first())
+            bar = tqdm(answers, self.label, len(flat), unit="window", disable=quiet)
+            for clip, group in itertools.groupby(bar, lambda answer: answer[0][0]):
+                yield clip, ((window, outputs) for (_, window), outputs in group)
+
+    def _step(self, summarise: Summarise, devices: tuple[Any, ...]) -> Callable[..., Any]:
+        task = self.model.task
+
+        def answer(variables: Any, batch: Example) -> Any:
+            return summarise(task, task.predict(variables, batch), batch)
+
+        mapped = over_devices(answer, devices, 0, False, outermost_jit)
+
+        def step(variables: Any, batch: Example) -> Any:
+            return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), mapped(variables, batch))
+
+        return _steps.setdefault(self.model, {}).setdefault((summarise, devices), step)
 
 
-def answers_by_clip(
-    model: Model,
-    data: Dataset,
-    clips: list[Clip],
-    windows_of: Callable[[Clip], Iterable[Window]],
-    summarise: Summarise,
-    label: str,
-    devices: Devices,
-) -> Iterator[tuple[Clip, Iterator[tuple[Window, Outputs]]]]:
-    """For this host's share of the clips. `summarise` runs on the device."""
-    preprocessing, clips = model.config.preprocessing, hosts.share(clips)
-    if not clips:
-        return
-
-    def read(item: tuple[Clip, Window]) -> tuple[tuple[Clip, Window], Example]:
-        clip, window = item
-        view, with_flow = fixed_view(clip.size, preprocessing), bool(preprocessing.flow_side)
-        return item, read_example(data, clip, np.array(window.frames), view, with_flow)
-
-    devices = tuple(devices or jax.local_devices())
-    step, variables = _step(model, summarise, devices), replicate(model.variables, devices)
-    batch_size = len(devices) * clips_per_device()
-    windows = [(clip, window) for clip in clips for window in windows_of(clip)]
-    with prefetched(grain.MapDataset.source(windows).map(read)) as loaded:
-        answers = in_batches(lambda batch: step(variables, batch), loaded, batch_size)
-        by_clip = itertools.groupby(answers, lambda answer: answer[0][0])
-        bar = tqdm(by_clip, label, len(clips), unit="clip", disable=not hosts.is_first())
-        for clip, group in bar:
-            yield clip, ((window, outputs) for (_, window), outputs in group)
+def _everything(task: Task, outputs: Outputs, batch: Example) -> tuple[Example, Outputs]:
+    return {name: batch[name] for name in ("gaze", "tracked", "fixating", "action")}, outputs

@@ -1,108 +1,96 @@
-"""Which frames each protocol scores, and against what.
-
-`paper` is comparable with published figures. `full` measures what `predict` gives a user.
-"""
+"""The `full` protocol, which scores what `predict` gives a user, on a dataset or on one video."""
 
 from __future__ import annotations
 
-import itertools
-import math
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+import array
+import collections
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from egojax.data.camera import Camera
 from egojax.data.gaze import GazeTrack
-from egojax.data.index import Clip
-from egojax.data.video import FrameSize
-from egojax.data.views import View, fixed_view
-from egojax.errors import UserError
+from egojax.data.views import View
+from egojax.evaluation.distances import distance_scores
 from egojax.evaluation.gaze_metrics import GazeScores, Geometry
+from egojax.inference.points import strongest_point
 from egojax.inference.prediction import Gaze, GazeStream
-from egojax.inference.windows import Window, heatmap_per_frame
-from egojax.tasks.spec import Preprocessing
 
 if TYPE_CHECKING:
-    from jaxtyping import Float
-
-    from egojax.data.dataset import Dataset
-
-PROTOCOLS = ("paper", "full")
+    from jaxtyping import Bool, Float
 
 
-class Scored(NamedTuple):
-    protocol: str
-    heatmap: Float[np.ndarray, "64 64"]
-    gaze: Float[np.ndarray, "2"]
-    geometry: Geometry
+class FullProtocol:
+    """Scores each heatmap against gaze anywhere in the frame, and keeps its point's distance."""
 
+    def __init__(self) -> None:
+        self.overlaps = GazeScores()
+        self._points: dict[str, array.array[float]] = collections.defaultdict(
+            lambda: array.array("d")
+        )
+        self._cameras: dict[str, Camera | None] = {}
 
-def scored_frames(
-    data: Dataset,
-    clip: Clip,
-    preprocessing: Preprocessing,
-    predicted: Iterator[tuple[Window, Float[np.ndarray, "time 64 64"]]],
-) -> Iterator[Scored]:
-    """`predicted` has the windows that tile the clip. The paper's is the first of them."""
-    track, view = data.gaze(clip), fixed_view(clip.size, preprocessing)
-    gaze, fixating = view.from_frame(track.position), track.scored
+    def add(
+        self,
+        clip: str,
+        time: float,
+        heatmap: Float[np.ndarray, "64 64"],
+        gaze: Float[np.ndarray, "2"],
+        view: View,
+        camera: Camera | None,
+    ) -> None:
+        """Scores one frame. `gaze` is in fractions of the frame."""
+        low, high, in_view = view.from_frame(np.array([(0, 0), (1, 1), gaze]))
+        self.overlaps.add(heatmap, in_view, Geometry(tuple(low), tuple(high)), clip)
+        self._points[clip].extend([time, *view.to_frame(strongest_point(heatmap)[0]), *gaze])
+        self._cameras[clip] = camera
 
-    window, heatmaps = next(predicted)
-    for frame, heatmap in zip(window.frames, heatmaps, strict=True):
-        if fixating[frame]:
-            yield Scored("paper", heatmap, np.clip(gaze[frame], 0, 1), Geometry())
-
-    geometry = _whole_picture(clip.size, view, None)
-    every_frame = heatmap_per_frame(itertools.chain([(window, heatmaps)], predicted))
-    for (_, heatmap), point, counts in zip(
-        every_frame, gaze, fixating & track.in_frame, strict=True
-    ):
-        if counts:
-            yield Scored("full", heatmap, point, geometry)
-
-
-def _whole_picture(size: FrameSize, view: View, field_of_view: float | None) -> Geometry:
-    """Where the field of view is unknown, it is the paper's 60 degrees across the short side."""
-    picture = np.array([size.width * size.pixel_aspect, size.height])
-    across, degrees = (picture[0], field_of_view) if field_of_view else (picture.min(), 60)
-    focal = across / 2 / math.tan(math.radians(degrees / 2))
-    low, high = view.from_frame(np.array([[0.0, 0.0], [1.0, 1.0]]))
-    return Geometry(tuple(low), tuple(high), tuple(focal / picture * (high - low)))
+    def errors(self) -> dict[str, list[list[float]]]:
+        """Returns for each clip and frame the time, the distance, and the angle or NaN."""
+        errors = {}
+        for clip, flat in self._points.items():
+            times, predicted, recorded = np.split(np.reshape(flat, (-1, 5)), [1, 3], 1)
+            camera, distances = self._cameras[clip], np.hypot(*(predicted - recorded).T)
+            degrees = camera.degrees_between(predicted, recorded) if camera else distances * np.nan
+            errors[clip] = np.column_stack([times, distances, degrees]).tolist()
+        return errors
 
 
 class VideoScores:
-    """The `full` protocol on one video. Call it with each frame's predicted gaze."""
+    """The `full` protocol on one video. Call it with each frame's predicted gaze.
 
-    def __init__(self, stream: GazeStream, recorded: GazeTrack) -> None:
-        self._track, self._view = recorded, stream.view
-        self._counts = self._track.scored & self._track.in_frame
+    Args:
+        seen: Marks the frames that the model was trained on, which are counted and not scored.
+    """
+
+    def __init__(
+        self,
+        stream: GazeStream,
+        recorded: GazeTrack,
+        seen: Bool[np.ndarray, "frames"],
+        camera: Camera | None,
+    ) -> None:
+        self._position, self._view, self._camera = recorded.position, stream.view, camera
+        usable = recorded.scored & recorded.in_frame
+        self._scored = usable & ~seen
+        self._left_out = {"seen_frames": seen, "unscored_frames": ~usable & ~seen}
         self._pixels = stream.size.width, stream.size.height
-        self._geometry = _whole_picture(stream.size, stream.view, None)
-        self._scores, self._distances = GazeScores(), list[float]()
+        self._protocol, self._distances = FullProtocol(), array.array("d")
 
     def __call__(self, gaze: Gaze) -> None:
-        if gaze.heatmap is not None and self._counts[gaze.frame : gaze.frame + 1].any():
-            position = self._track.position[gaze.frame]
-            self._scores.add(gaze.heatmap, self._view.from_frame(position), self._geometry)
-            self._distances.append(math.dist(position * self._pixels, (gaze.x, gaze.y)))
+        if gaze.heatmap is not None and self._scored[gaze.frame : gaze.frame + 1].any():
+            position = self._position[gaze.frame]
+            self._protocol.add("", gaze.time, gaze.heatmap, position, self._view, self._camera)
+            self._distances.append(np.hypot(*(position * self._pixels - (gaze.x, gaze.y))))
 
-    def result(self, threshold: float | None) -> dict[str, float]:
-        """A model with no threshold of its own gets the one that is best for this video."""
+    def result(self, threshold: float | None) -> dict[str, Any]:
+        """Returns the scores. A model with no threshold gets the best one for this video."""
+        counts = {name: int(mask.sum()) for name, mask in self._left_out.items()}
         if not self._distances:
-            return {"frames": 0}
-        distance = float(np.median(self._distances))
-        return self._scores.result(threshold) | {"median_distance": distance}
-
-
-def training_fixations(
-    data: Dataset, split: str, preprocessing: Preprocessing
-) -> Float[np.ndarray, "frames 2"]:
-    """In the coordinates of the model's view."""
-    points = []
-    for clip in data.clips(split):
-        track = data.gaze(clip)
-        chosen = track.position[track.scored & track.in_frame]
-        points.append(fixed_view(clip.size, preprocessing).from_frame(chosen))
-    if not sum(map(len, points)):
-        raise UserError(f"{data.folder}: {split} has no fixations; check its gaze files")
-    return np.concatenate(points)
+            return {"frames": 0, **counts}
+        return {
+            **self._protocol.overlaps.result(threshold),
+            **distance_scores({"": np.array(self._protocol.errors()[""])}),
+            "median_distance": float(np.median(self._distances)),
+            **counts,
+        }

@@ -12,7 +12,7 @@ from egojax.errors import UserError
 from egojax.inference.model import Model, load
 from egojax.inference.programs import write_saved_model, write_stablehlo
 from egojax.system.buckets import PathLike, as_path
-from egojax.weights.fitting import layout_of
+from egojax.tasks.build import weight_table
 from egojax.weights.storage import saving_model
 from egojax.weights.torch_files import write_torch_files
 
@@ -42,8 +42,11 @@ def export(
     model, out = model if isinstance(model, Model) else load(model), as_path(out)
     if stablehlo or saved_model or torch:
         model.require_trained()
-    if torch:
-        layout_of(model.config, model.name)
+    if torch and not weight_table(model.config).files:
+        raise UserError(
+            f"{model.name}: --torch writes the files of the papers' authors, and they have none "
+            f"for {model.config.architecture!r}; use --stablehlo or --saved-model"
+        )
     variables = dict(model.variables)
     if bfloat16:
         variables["params"] = jax.tree.map(lambda x: x.astype(jnp.bfloat16), variables["params"])

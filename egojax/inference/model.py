@@ -2,35 +2,45 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
+import logging
 import os
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import flax.linen as nn
 import jax
 import numpy as np
 
+from egojax.data.raw.egtea import is_generated
 from egojax.errors import UserError
 from egojax.inference.prediction import GazeStream, Prediction
+from egojax.models.contract import Outputs
 from egojax.ops import outermost_jit
 from egojax.system.files import digest
 from egojax.tasks.build import DTYPES, build
 from egojax.tasks.spec import ModelSpec
 from egojax.tasks.task import Batch, Variables
-from egojax.weights.storage import checksum, find_model, read_model
+from egojax.weights.finding import find_model, read_model
+from egojax.weights.storage import checksum
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float, Key, UInt8
 
     from egojax.data.video import Image
 
+ONLY_GENERATED = (
+    "this model was trained only on generated video, so its answers on any other mean nothing"
+)
+_log = logging.getLogger(__name__)
+
 
 def load(path: str | os.PathLike[str], dtype: str = "float32") -> Model:
-    """Loads a run's latest checkpoint, one checkpoint's folder, or an import.
+    """Loads a model.
 
     Args:
+        path: A run's folder, a checkpoint, an import, an export, or `hf://ORG/NAME[@REVISION]`.
         dtype: Of the activations: `float32`, or `bfloat16`, which is faster on accelerators.
     """
     if dtype not in DTYPES:
@@ -39,19 +49,28 @@ def load(path: str | os.PathLike[str], dtype: str = "float32") -> Model:
 
 
 class Model:
-    """
+    """A module with its weights, and with all that is needed to feed it video.
+
     Attributes:
         config: The frozen `ModelSpec` that was saved with the weights.
-        variables: Flax's `params` and `batch_stats`.
+        variables: Flax's `params` and other collections. Assigning others changes the model.
     """
 
     def __init__(
         self, config: ModelSpec, variables: Variables, dtype: str = "float32", name: str = "model"
     ) -> None:
-        self.config, self.variables = config, jax.device_put(variables)
-        self.dtype, self.name = dtype, name
+        self.config, self.variables = config, variables
+        self.dtype, self.name, self.warned = dtype, name, False
         self.task = build(config, dtype)
         self._predict = jax.jit(self.task.predict)
+
+    @property
+    def variables(self) -> Variables:
+        return self._variables
+
+    @variables.setter
+    def variables(self, variables: Variables) -> None:
+        self._variables = jax.device_put(variables)
 
     @property
     def module(self) -> nn.Module:
@@ -64,8 +83,8 @@ class Model:
         *,
         gaze: Float[Array | np.ndarray, "batch time 2"] | None = None,
         key: Key[Array, ""] | None = None,
-    ) -> dict[str, Array]:
-        """Those of `gaze_logits`, `class_logits` and `features` that the model has.
+    ) -> Outputs:
+        """Returns those of `gaze_logits`, `class_logits` and `features` that the model has.
 
         Args:
             rgb: Clips that are already cropped.
@@ -95,14 +114,32 @@ class Model:
         """As `predict`, but yields one frame's gaze at a time, in constant memory."""
         self.require_trained()
         if not (self.task.predicts_gaze or self.task.predicts_actions):
-            raise UserError(f"{self.name}: predicts neither gaze nor actions; call it on clips")
+            raise UserError(f"{self.name}: predicts neither gaze nor actions; {self.next_step}")
         if self.task.needs_recorded_gaze:
             raise UserError(
                 f"{self.name}: takes recorded gaze as an input, so it can only be scored by `eval`"
             )
-        return GazeStream(self._summarise, self.config, video, **options)
+        run = functools.partial(self._summarise, self.variables)
+        stream = GazeStream(run, self.config, video, **options)
+        self.warn_if_unfit_for(video)
+        return stream
 
-    def summary(self, outputs: dict[str, Array]) -> dict[str, Array]:
+    def warn_if_unfit_for(self, video: object) -> None:
+        """Logs a warning, once, if it has seen only generated video and this is another kind."""
+        generated = isinstance(video, str | os.PathLike) and is_generated(Path(video))
+        if self.config.only_generated and not (generated or self.warned):
+            _log.warning("%s: %s", self.name, ONLY_GENERATED)
+            self.warned = True
+
+    @property
+    def next_step(self) -> str:
+        """What to do with a model that has no head."""
+        return (
+            "call it on clips for its features, or train a head on it with "
+            f"`egojax train live_gaze_finetune --init {self.name} ...`"
+        )
+
+    def summary(self, outputs: Outputs) -> dict[str, Array]:
         """What a stream needs of the outputs."""
         summary = {}
         if "features" in outputs:
@@ -114,11 +151,11 @@ class Model:
         return summary
 
     @functools.cached_property
-    def _summarise(self) -> Callable[[Batch], dict[str, Array]]:
+    def _summarise(self) -> Callable[[Variables, Batch], dict[str, Array]]:
         def summarise(variables: Variables, batch: Batch) -> dict[str, Array]:
             return self.summary(self.task.predict(variables, batch))
 
-        return functools.partial(outermost_jit(summarise), self.variables)
+        return outermost_jit(summarise)
 
     def predict(
         self,
@@ -150,7 +187,7 @@ class Model:
                 "still random; pass it to `egojax train --init`"
             )
 
-    @functools.cached_property
+    @property
     def fingerprint(self) -> str:
         """Changes with the weights, the spec or the dtype."""
-        return digest([dataclasses.asdict(self.config), self.dtype, checksum(self.variables)])
+        return digest([self.config.identity(), self.dtype, checksum(self.variables)])

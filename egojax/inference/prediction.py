@@ -17,8 +17,8 @@ from egojax.data.views import View, fixed_view
 from egojax.errors import UserError
 from egojax.inference.flow_inputs import window_flow
 from egojax.inference.points import strongest_point
-from egojax.inference.windows import Window, cut_windows, heatmap_per_frame, in_batches
-from egojax.system.devices import clips_per_device
+from egojax.inference.windows import Window, cut_windows, heatmap_per_frame
+from egojax.system.devices import clips_per_device, in_batches
 from egojax.tasks.spec import FRAMINGS, ModelSpec
 from egojax.tasks.task import Batch
 

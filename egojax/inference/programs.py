@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -26,7 +26,7 @@ def _serve(task: Task, variables: Variables, inputs: Batch) -> dict[str, Array]:
     variables = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.float32), variables)
 
     def one_clip(clip: Batch) -> dict[str, Array]:
-        outputs = task.predict(variables, task.batch_of(jax.tree.map(lambda x: x[None], clip)))
+        outputs: Any = task.predict(variables, task.batch_of(jax.tree.map(lambda x: x[None], clip)))
         if task.predicts_gaze:
             outputs["heatmaps"] = task.heatmaps(outputs)
         return {name: output[0].astype(jnp.float32) for name, output in outputs.items()}

@@ -12,9 +12,9 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import jax
 import numpy as np
 
+from egojax.data.timing import nearest_until
 from egojax.tasks.spec import Preprocessing
 
 if TYPE_CHECKING:
@@ -55,11 +55,9 @@ def cut_windows(
     stride = stride or length * interval
     filling: collections.deque[tuple[float, Window]] = collections.deque()
     started, times = 0, []
-    pairs = itertools.pairwise(itertools.chain(frames, [(math.inf, None)]))
-    for number, ((time, item), (next_time, _)) in enumerate(pairs):
+    for number, (time, until, item) in enumerate(nearest_until(frames)):
         times.append(time)
-        until = (time + next_time) / 2 + 1e-9  # This frame is the nearest up to then.
-        if next_time < math.inf:
+        if until < math.inf:
             # In a long pause in the video, one window of the same frame is enough.
             started = max(started, math.floor((until - (length - 1) * interval) / stride))
             while started * stride <= until:
@@ -70,33 +68,13 @@ def cut_windows(
         picture = None
         for start, window in filling:
             while len(window.frames) < length and start + len(window.frames) * interval <= until:
-                picture = load(item) if picture is None else picture  # type: ignore[arg-type]
+                picture = load(item) if picture is None else picture
                 window.frames.append(number)
                 window.pictures.append(picture)
         while filling and len(filling[0][1].frames) == length:
             window = filling.popleft()[1]
             window.new_times, times = times, []
             yield window
-
-
-def in_batches(
-    run: Callable[[Any], Any], clips: Iterable[tuple[Item, Any]], batch_size: int
-) -> Iterator[tuple[Item, Outputs]]:
-    """Each clip's outputs, once. The last batch is padded, so that nothing is compiled twice."""
-
-    def start(group: list[tuple[Item, Any]]) -> tuple[list[Item], Any]:
-        padded = group + group[-1:] * (batch_size - len(group))
-        batch = jax.tree.map(lambda *rows: np.stack(rows), *(inputs for _, inputs in padded))
-        return [item for item, _ in group], run(batch)
-
-    clips = iter(clips)
-    started = map(start, iter(lambda: list(itertools.islice(clips, batch_size)), []))
-    # One batch ahead, so that the device works while the host reads and writes.
-    for current, _ in itertools.pairwise(itertools.chain(started, [None])):
-        assert current is not None
-        items, outputs = current[0], jax.device_get(current[1])
-        for i, item in enumerate(items):
-            yield item, {name: values[i] for name, values in outputs.items()}
 
 
 def heatmap_per_frame(

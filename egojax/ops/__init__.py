@@ -8,7 +8,7 @@ from egojax.ops.lowering import either, outermost_jit
 from egojax.ops.optical_flow import tv_l1
 from egojax.ops.pointwise import gelu, layer_norm
 from egojax.ops.pooling import max_pool
-from egojax.ops.resampling import Triple, upsample_linear
+from egojax.ops.resampling import Triple, cell_weights, resize_bicubic, upsample_linear
 from egojax.ops.windows import centred_padding, same_padding
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "attention",
     "attention_weights",
     "batch_moments",
+    "cell_weights",
     "centred_padding",
     "conv3d",
     "depthwise_conv3d",
@@ -26,6 +27,7 @@ __all__ = [
     "layer_norm",
     "max_pool",
     "outermost_jit",
+    "resize_bicubic",
     "same_padding",
     "tv_l1",
     "upsample_linear",

@@ -13,9 +13,13 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from egojax.data.camera import Camera
 from egojax.data.gaze import GazeTrack
+from egojax.data.raw.egtea import is_generated
+from egojax.data.trackers.calibration import read_camera
 from egojax.data.video import Video
 from egojax.errors import UserError
+from egojax.evaluation.overlap import caveats, seen_frames
 from egojax.evaluation.protocols import VideoScores
 from egojax.inference.model import Model
 from egojax.inference.prediction import Gaze, GazeStream
@@ -24,7 +28,7 @@ from egojax.system.files import digest, read_json, require_unused, staged, video
 from egojax.tasks.spec import ModelSpec
 from egojax.viz.overlay import write_overlay
 
-FORMAT = 1
+FORMAT = 2
 RECEIPT_FILE, SCORES_FILE = "prediction.json", "scores.json"
 _FILES = {
     "gaze": ["gaze.csv"],
@@ -64,6 +68,7 @@ def write_prediction(
     extras: set[str],
     overwrite: bool = False,
     recorded: GazeTrack | None = None,
+    field_of_view: float | None = None,
     **options: Any,
 ) -> bool:
     """Writes the tables and the `extras` of `_FILES`. Returns False if they were there already.
@@ -71,12 +76,16 @@ def write_prediction(
     With `recorded` gaze, it also draws that, and scores the prediction against it.
     """
     stream, video = model.stream(video_path, **options), Video(video_path)
+    camera = read_camera(video_path) if recorded else None
+    if not camera and field_of_view is not None:
+        camera = Camera.with_field_of_view(field_of_view, video.size)
     identity = {
         "video": video_digest(video_path),
         "model": model.fingerprint,
         "stride": stream.stride,
         "framing": stream.framing,
         "gaze": recorded and digest("".join(recorded.csv_lines())),
+        "field_of_view": field_of_view,
     }
     wanted = (extras | {"gaze"}) if model.task.predicts_gaze else extras - {"heatmaps"}
     wanted |= {"actions"} if model.task.predicts_actions else set()
@@ -91,7 +100,8 @@ def write_prediction(
                 "choose another --out, or pass --overwrite"
             )
         if not changed:
-            if wanted <= present and not overwrite:
+            # The scores of format 1 counted the frames that the model was trained on.
+            if wanted <= present and not overwrite and not (recorded and receipt["format"] == 1):
                 return False
             wanted |= present
     else:
@@ -99,7 +109,7 @@ def write_prediction(
 
     with staged(folder) as draft:
         draft.mkdir()
-        frames = _write_files(stream, video, draft, wanted, model.config, recorded)
+        frames = _write_files(stream, video, draft, wanted, model.config, recorded, camera)
         size = {"width": video.size.width, "height": video.size.height, "frames": frames}
         receipt = {"format": FORMAT, "name": video_path.name, **size, "region": stream.region}
         write_json(draft / RECEIPT_FILE, receipt | identity)
@@ -128,6 +138,7 @@ def _write_files(
     wanted: set[str],
     spec: ModelSpec,
     recorded: GazeTrack | None,
+    camera: Camera | None,
 ) -> int:
     with contextlib.ExitStack() as stack:
         writers: list[Callable[[Gaze], Any]] = []
@@ -136,7 +147,8 @@ def _write_files(
                 stack.enter_context(gaze_table(folder / "gaze.csv", recorded, video.size))
             )
         if recorded:
-            writers.append(scores := VideoScores(stream, recorded))
+            seen = seen_frames(spec, video.path, video.times())
+            writers.append(scores := VideoScores(stream, recorded, seen, camera))
         if "actions" in wanted:
             stream.on_action = stack.enter_context(
                 action_table(folder / "actions.csv", spec.classes)
@@ -155,7 +167,9 @@ def _write_files(
             for write in writers:
                 write(gaze)
     if recorded:
-        write_json(folder / SCORES_FILE, {"format": FORMAT, **scores.result(spec.threshold)})
+        result = scores.result(spec.threshold)
+        notes = caveats(spec, is_generated(video.path), bool(result["frames"] and seen.any()))
+        write_json(folder / SCORES_FILE, {"format": FORMAT, **result, "notes": notes})
     return gaze.frame + 1
 
 

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+import itertools
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 
 DEVICE_AXIS = "devices"
+Item = TypeVar("Item")
 Devices = Sequence[Any] | None
 
 
@@ -55,3 +58,23 @@ def over_devices(
 def clips_per_device() -> int:
     """Returns the batch size for inference. One clip fills a CPU, and an accelerator needs more."""
     return 1 if jax.default_backend() == "cpu" else 8
+
+
+def in_batches(
+    run: Callable[[Any], Any], clips: Iterable[tuple[Item, Any]], batch_size: int
+) -> Iterator[tuple[Item, Any]]:
+    """Yields each clip's outputs. The last batch is padded, so that nothing compiles twice."""
+
+    def start(group: list[tuple[Item, Any]]) -> tuple[list[Item], Any]:
+        padded = group + group[-1:] * (batch_size - len(group))
+        batch = jax.tree.map(lambda *rows: np.stack(rows), *(inputs for _, inputs in padded))
+        return [item for item, _ in group], run(batch)
+
+    clips = iter(clips)
+    started = map(start, iter(lambda: list(itertools.islice(clips, batch_size)), []))
+    # One batch ahead, so that the device works while the host reads and writes.
+    for current, _ in itertools.pairwise(itertools.chain(started, [None])):
+        assert current is not None
+        items, outputs = current[0], jax.device_get(current[1])
+        for i, item in enumerate(items):
+            yield item, jax.tree.map(operator.itemgetter(i), outputs)

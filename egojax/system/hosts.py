@@ -17,6 +17,7 @@ from jax.experimental.multihost_utils import process_allgather
 from egojax.errors import UserError, first_line
 
 Item = TypeVar("Item")
+_LOST = re.compile(r"(UNAVAILABLE|DEADLINE_EXCEEDED):|[A-Z_]+: .*(?i:gloo|nccl)", re.DOTALL)
 _EXPLICIT = re.compile(r"(.+:\d+),(\d+),(\d+)")
 
 
@@ -109,12 +110,13 @@ def explaining_device_errors() -> Iterator[None]:
     try:
         yield
     except (jax.errors.JaxRuntimeError, ValueError) as error:
-        if "RESOURCE_EXHAUSTED" in str(error):
+        # JAX raises some of the runtime's errors as ValueError, with the status at the start.
+        if "RESOURCE_EXHAUSTED:" in str(error):
             raise UserError(
                 "a device ran out of memory; to train the same batch in less, raise "
                 "--config.accumulation or set --config.remat=True"
             ) from None
-        if re.search("gloo|nccl|UNAVAILABLE|DEADLINE_EXCEEDED", str(error), re.IGNORECASE):
+        if jax.process_count() > 1 and _LOST.match(str(error)):
             raise UserError(
                 f"lost contact with another host ({first_line(error)}); "
                 "the same command continues from the last checkpoint"

@@ -1,47 +1,83 @@
-"""The one place that knows models by name."""
+"""Architectures by name, and the one way from a spec to a model."""
 
 from __future__ import annotations
 
 import dataclasses
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 
-from egojax.models.gaze_attention import GazeAttention
-from egojax.models.glc import Glc
-from egojax.models.glc_action import GlcAction
-from egojax.models.joint import Joint
-from egojax.tasks.action import ActionTask
-from egojax.tasks.classification import ClassificationTask
-from egojax.tasks.gaze import GazeTask
-from egojax.tasks.joint import JointTask
+from egojax.models import glc
+from egojax.models.composition import Composed
+from egojax.models.contract import instantiate, parameters_of
+from egojax.models.encoders.i3d import I3d
+from egojax.models.encoders.mvit import MViT
+from egojax.models.gaze_attention import gaze_attention
+from egojax.models.registry import Registry, compose
+from egojax.models.weight_tables import OUTSIDE_ENCODER, WeightTable
+from egojax.tasks import ActionTask, ClassificationTask, GazeTask, JointTask, Task
 from egojax.tasks.spec import ModelSpec
-from egojax.tasks.task import Task
 
-_BUILT_IN: dict[str, tuple[Any, type[Task]]] = {
-    "glc": (Glc, GazeTask),
-    "gaze_attention": (GazeAttention, ActionTask),
-    "glc_action": (GlcAction, ClassificationTask),
-    "joint": (Joint, JointTask),
-}
-_known = dict(_BUILT_IN)
 DTYPES = ("float32", "bfloat16")
 
 
-def register_architecture(name: str, module: type[nn.Module], task: type[Task]) -> None:
-    """Makes `name` usable as `config.architecture`, and models saved under it loadable."""
-    if name in _BUILT_IN:
-        raise ValueError(f"{name!r} is one of egojax's own architectures; choose another name")
-    _known[name] = module, task
+class Architecture(NamedTuple):
+    """With no `task`, its heads choose one. With no `weights`, it has its encoder's table."""
+
+    module: Callable[..., nn.Module]
+    task: type[Task] | None = None
+    weights: WeightTable | None = None
+
+
+ARCHITECTURES = Registry(
+    "architecture",
+    composed=Architecture(compose),
+    live_gaze=Architecture(compose, GazeTask),
+    glc=Architecture(glc.glc, GazeTask, MViT.weights),
+    glc_action=Architecture(glc.glc_action, ClassificationTask, MViT.weights),
+    joint=Architecture(
+        glc.joint, JointTask, dataclasses.replace(MViT.weights, added="params/head/.*")
+    ),
+    gaze_attention=Architecture(gaze_attention, ActionTask, I3d.weights),
+)
+
+
+def register_architecture(
+    name: str, module: type[nn.Module], task: type[Task], weights: WeightTable | None = None
+) -> None:
+    """Makes `name` usable as `config.architecture`, and models saved under it loadable.
+
+    Args:
+        module: Meets `egojax.models.Module`. Its fields are `config.model`.
+        task: Gives its loss.
+        weights: Converts pretrained weights. A module that holds a bundled encoder under the name
+            `encoder` can give that encoder's table, such as `Dinov2.weights`.
+    """
+    ARCHITECTURES.add(name, Architecture(module, task, weights or WeightTable(added="")))
 
 
 def training_dtype() -> str:
+    """Returns the dtype of activations that is fastest to train in on these devices."""
     return "float32" if jax.default_backend() == "cpu" else "bfloat16"
 
 
-def architectures() -> list[str]:
-    return list(_known)
+def make_module(architecture: str, settings: Mapping[str, Any], **offered: Any) -> nn.Module:
+    """Returns the module. It gets those of the `offered` values that it has a field for."""
+    make = ARCHITECTURES[architecture].module
+    for name in offered.keys() & {"remat", "classes"} - parameters_of(make):
+        raise ValueError(f"{make.__name__} needs a field `{name}` for this config")
+    return instantiate(make, settings, **offered)
+
+
+def weight_table(spec: ModelSpec) -> WeightTable:
+    """Returns the table that came with the architecture, or else with its encoder."""
+    return ARCHITECTURES[spec.architecture].weights or dataclasses.replace(
+        make_module(spec.architecture, spec.settings).parts.encoder.weights,
+        files=None,
+        added=OUTSIDE_ENCODER,
+    )
 
 
 def build(
@@ -51,18 +87,27 @@ def build(
     remat: bool = False,
     **loss_settings: Any,
 ) -> Task:
-    """Raises `ValueError` or `TypeError` for settings that make no model."""
-    if spec.architecture not in _known:
-        raise ValueError(f"architecture is {spec.architecture!r}; use one of {architectures()}")
+    """Returns the task, which holds the module.
+
+    Raises:
+        ValueError, TypeError: The settings make no model.
+    """
     if dtype not in DTYPES:
         raise ValueError(f"dtype is {dtype!r}; use one of {DTYPES}")
-    module_class, task_class = _known[spec.architecture]
-    fields = {field.name for field in dataclasses.fields(module_class)}
-    if remat and "remat" not in fields:
-        raise ValueError(f"remat is set, and {module_class.__name__} has no field of that name")
-    given = {k: v for k, v in (("dtype", dtype), ("axis_name", axis_name)) if k in fields}
     needed = {k: v for k, v in (("classes", len(spec.classes)), ("remat", remat)) if v}
-    module = module_class(**{**spec.settings, **given, **needed})
-    if hasattr(module, "check_input"):
-        module.check_input(spec.preprocessing.clip_shape)
-    return task_class(module, spec.preprocessing, **loss_settings)
+    module = make_module(
+        spec.architecture, spec.settings, dtype=dtype, axis_name=axis_name, **needed
+    )
+    task, preprocessing = ARCHITECTURES[spec.architecture].task, spec.preprocessing
+    if isinstance(module, Composed):
+        encoder, task = module.parts.encoder, task or _task_for(module)
+        encoder.grid(preprocessing.frames, preprocessing.size)
+        if preprocessing.flow_side and "flow" not in parameters_of(type(encoder).__call__):
+            raise ValueError(f"{type(encoder).__name__} takes no flow; set flow_side to 0")
+    return task(module, preprocessing, **loss_settings)
+
+
+def _task_for(module: Composed) -> type[Task]:
+    if not module.parts.action_head:
+        return GazeTask if module.draws_heatmaps else Task
+    return JointTask if module.draws_heatmaps else ActionTask

@@ -26,8 +26,8 @@ class ClassificationTask(Task):
     smoothing: float = 0.1
 
     def __post_init__(self) -> None:
-        if self.preprocessing.flow_side or not 0 <= self.smoothing < 1:
-            raise ValueError("flow_side must be 0, and smoothing at least 0 and below 1")
+        if not 0 <= self.smoothing < 1:
+            raise ValueError("smoothing must be at least 0 and below 1")
 
     def window_starts(self, spare: int, tile: int) -> list[int]:
         return sorted({k * (spare // (_TEST_WINDOWS - 1)) for k in range(_TEST_WINDOWS)})
@@ -44,18 +44,16 @@ class ClassificationTask(Task):
         clip_keys: Key[Array, "batch"],
         step: Int[Array, ""],
     ) -> tuple[dict[str, Total], Variables]:
-        rgb, targets = (
-            self.inputs(batch)["rgb"],
-            jax.nn.one_hot(batch["action"], self.module.classes),
-        )
-        if "share" in batch:
+        action, mixed = batch["action"], "share" in batch
+        if mixed:
+            pairs = batch["rgb"], jax.vmap(jax.random.split)(clip_keys)
+            rgb, clip_keys = (each.reshape(-1, *each.shape[2:]) for each in pairs)
+            batch = batch | {"rgb": rgb}
+        outputs, state = self.forward(variables, batch, clip_keys)
+        logits = outputs["class_logits"]
+        targets = jax.nn.one_hot(action, logits.shape[-1])
+        if mixed:
             share = batch["share"][:, None, None]
-            targets = share * targets + (1 - share) * targets[:, ::-1]
-            rgb, targets, clip_keys = (
-                each.reshape(-1, *each.shape[2:])
-                for each in (rgb, targets, jax.vmap(jax.random.split)(clip_keys))
-            )
-        outputs, state = self.module.apply(variables, rgb, clip_keys, mutable=["batch_stats"])
-        targets = optax.smooth_labels(targets, self.smoothing)
-        losses = optax.softmax_cross_entropy(outputs["class_logits"], targets)
-        return {"cross_entropy": Total(losses.sum(), jnp.float32(len(losses)))}, dict(state)
+            targets = (share * targets + (1 - share) * targets[:, ::-1]).reshape(logits.shape)
+        losses = optax.softmax_cross_entropy(logits, optax.smooth_labels(targets, self.smoothing))
+        return {"cross_entropy": Total(losses.sum(), jnp.float32(len(losses)))}, state

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
-from egojax.models.glc import log_heatmap
+from egojax.models.contract import log_heatmap
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 CELLS = 64
 SIGMA = 3.2
 RADIUS = 9
+KL_DIRECTIONS = ("target_first", "prediction_first")
 
 
 def target_profile(distance: Float[Array, "*shape"], cells: int = CELLS) -> Float[Array, "*shape"]:
@@ -29,16 +31,12 @@ def target_profile(distance: Float[Array, "*shape"], cells: int = CELLS) -> Floa
 
 def gaze_target(gaze: Float[Array, "*frames 2"], cells: int) -> Float[Array, "*frames cells cells"]:
     """A Gaussian that is cut at the border and sums to 1. Gaze outside moves to the edge."""
-    centre = jnp.round(jnp.clip(gaze, 0, 1) * cells)
+    # The far edge lies past the last cell, and on a coarse map the Gaussian would not reach back.
+    last = cells if CELLS / cells <= RADIUS else cells - 1
+    centre = jnp.clip(jnp.round(gaze * cells), 0, last)
     profiles = target_profile(jnp.arange(cells) - centre[..., None], cells)
     profiles /= profiles.sum(-1, keepdims=True)
     return profiles[..., 1, :, None] * profiles[..., 0, None, :]
-
-
-def cell_weights(cells: int) -> Float[np.ndarray, "64 cells"]:
-    """Linear interpolation from the centres of a coarse grid's cells to a heatmap's positions."""
-    distance = np.arange(CELLS)[:, None] * cells / CELLS - 0.5 - np.arange(cells)
-    return np.maximum(1 - np.abs(distance), 0).astype(np.float32)
 
 
 def heatmap(logits: Float[Array, "*frames h w"]) -> Float[Array, "*frames 64 64"]:
@@ -54,10 +52,25 @@ def heatmap(logits: Float[Array, "*frames h w"]) -> Float[Array, "*frames 64 64"
     return jnp.exp(log_heatmap(logits))
 
 
-def heatmap_divergence(
-    logits: Float[Array, "*frames h w"], target: Float[Array, "*frames h w"]
+def kl_divergence(
+    log_p: Float[Array, "*frames h w"], target: Float[Array, "*frames h w"], direction: str
 ) -> Float[Array, "*frames"]:
-    """KL(prediction ‖ target) for each frame, in units of log(cells)."""
-    log_p = log_heatmap(logits)
-    divergence = (jnp.exp(log_p) * (log_p - jnp.log(target + 1e-10))).sum((-2, -1))
-    return divergence / np.log(logits.shape[-2] * logits.shape[-1])
+    """Returns KL(target ‖ p) for `target_first`, and KL(p ‖ target) for `prediction_first`."""
+    if direction == "target_first":
+        return (jax.scipy.special.xlogy(target, target) - target * log_p).sum((-2, -1))
+    return (jnp.exp(log_p) * (log_p - jnp.log(target + 1e-10))).sum((-2, -1))
+
+
+def require_direction(direction: str) -> None:
+    if direction not in KL_DIRECTIONS:
+        raise ValueError(f"kl_direction is {direction!r}; use one of {KL_DIRECTIONS}")
+
+
+def heatmap_divergence(
+    logits: Float[Array, "*frames h w"],
+    target: Float[Array, "*frames h w"],
+    direction: str = "prediction_first",
+) -> Float[Array, "*frames"]:
+    """Returns the KL divergence for each frame, in units of log(cells)."""
+    cells = logits.shape[-2] * logits.shape[-1]
+    return kl_divergence(log_heatmap(logits), target, direction) / np.log(cells)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import abc
 import dataclasses
 import functools
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import jax
 import jax.numpy as jnp
+import optax
 
 from egojax import estimators
-from egojax.models.encoders.i3d import SPACE_STRIDE
+from egojax.models.composition import Composed
+from egojax.models.contract import Outputs
+from egojax.tasks.latent_targets import TARGET_SIGMA, latent_target
 from egojax.tasks.task import Batch, Task, Total, Variables
 
 if TYPE_CHECKING:
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True)
 class LatentTask(Task):
-    """For a module whose `classify` takes one clip's features and gaze map.
+    """The cross-entropy of `class_logits`, through the latent if the attention head has one.
 
     Attributes:
         estimator: How the cross-entropy's gradient reaches the latent: one of `estimators.names()`.
@@ -45,7 +47,7 @@ class LatentTask(Task):
         if min(self.epsilon_decay, self.temperature, self.kl_weight) < 0:
             raise ValueError("epsilon_decay, temperature and kl_weight must be at least 0")
         estimator = self._estimator(epsilon=self.first_epsilon)
-        if self.predicts_gaze:  # It may refuse its settings or the latent's size.
+        if self.gaze_source == "latent":  # It may refuse its settings or the latent's size.
             shape = self.steps, self.cells**2
             jax.eval_shape(lambda: estimator(jnp.sum, jnp.zeros(shape), jax.random.key(0)))
 
@@ -54,32 +56,74 @@ class LatentTask(Task):
         return estimators.get(self.estimator, draws=self.draws, **settings, **offered)
 
     @property
-    @abc.abstractmethod
+    def gaze_source(self) -> str:
+        """Where attention comes from: `latent`, `recorded` or `none`."""
+        return self.module.gaze if isinstance(self.module, Composed) else "none"
+
+    @property
+    def predicts_gaze(self) -> bool:
+        return self.draws_heatmaps or self.gaze_source == "latent"
+
+    @property
+    def needs_recorded_gaze(self) -> bool:
+        return self.gaze_source == "recorded"
+
+    @property
     def steps(self) -> int:
-        """Of the latent, in a window."""
+        """The latent's steps in a window."""
+        return self._grid[0]
 
     @property
     def cells(self) -> int:
-        return self.preprocessing.size // SPACE_STRIDE
+        """The cells along a side of the latent's grid."""
+        return self._grid[1]
+
+    @property
+    def frames_per_step(self) -> int:
+        return self.preprocessing.frames // self.steps
+
+    @property
+    def _grid(self) -> tuple[int, int]:
+        encoder = self.module.parts.encoder
+        if not (grid := encoder.grid(self.preprocessing.frames, self.preprocessing.size)):
+            raise ValueError(f"gaze as attention needs {type(encoder).__name__} to declare `grid`")
+        return grid
+
+    def latent_logits(self, outputs: Outputs) -> Float[Array, "batch steps cells cells"] | None:
+        return self.module.latent_logits(outputs) if self.gaze_source == "latent" else None
+
+    def recorded_map(
+        self, batch: Batch, sigma: float = TARGET_SIGMA
+    ) -> Float[Array, "batch steps cells cells"]:
+        """Returns the batch's fixations on the latent's grid."""
+        gaze, fixating = batch["gaze"], batch["fixating"]
+        return latent_target(gaze, fixating, self.cells, sigma, self.frames_per_step)
 
     def epsilon(self, step: Int[Array, ""]) -> Float[Array, ""]:
         decayed = self.first_epsilon * jnp.exp(-self.epsilon_decay * step)
         return jnp.maximum(decayed, self.least_epsilon)
 
     def inputs(self, batch: Batch) -> dict[str, Any]:
-        return super().inputs(batch) | ({"sample_key": batch["key"]} if "key" in batch else {})
+        # With the default sigma, since a saved model keeps none of the loss's settings.
+        recorded = {"gaze": self.recorded_map(batch)} if self.needs_recorded_gaze else {}
+        return super().inputs(batch) | recorded
 
     def cross_entropies(
         self,
         variables: Variables,
-        features: Float[Array, "batch steps cells cells channels"],
-        gaze: Float[Array, "batch steps cells cells"] | None,
+        outputs: Outputs,
         batch: Batch,
         clip_keys: Key[Array, "batch"],
         step: Int[Array, ""],
     ) -> Total:
-        one_clip = functools.partial(self.cross_entropy, variables, self.epsilon(step))
-        losses = jax.vmap(one_clip)(features, gaze, batch["action"], clip_keys)
+        """Returns the sum over the clips. A latent is sampled by the estimator."""
+        if (logits := self.latent_logits(outputs)) is None:
+            losses = optax.softmax_cross_entropy_with_integer_labels(
+                outputs["class_logits"], batch["action"]
+            )
+        else:
+            one_clip = functools.partial(self.cross_entropy, variables, self.epsilon(step))
+            losses = jax.vmap(one_clip)(outputs["features"], logits, batch["action"], clip_keys)
         return Total(losses.sum(), jnp.float32(len(losses)))
 
     def cross_entropy(
@@ -87,22 +131,17 @@ class LatentTask(Task):
         variables: Variables,
         epsilon: Float[Array, ""],
         features: Float[Array, "steps cells cells channels"],
-        gaze: Float[Array, "steps cells cells"] | None,
+        logits: Float[Array, "steps cells cells"],
         action: Int[Array, ""],
         key: Key[Array, ""],
         noise: Float[Array, "steps values"] | None = None,
     ) -> Float[Array, ""]:
-        """For one clip, so that its realizations can only ever see its own features.
-
-        `gaze` is the latent's logits, or the recorded map.
-        """
+        """Takes one clip, so that its realizations can only ever see its own features."""
         sample_key, dropout_key = jax.random.split(key)
         at = functools.partial(self.loss_at, variables, features, action)
-        if gaze is None or not self.predicts_gaze:
-            return at(gaze, dropout_key)
         given = {} if noise is None else {"noise": noise}
         estimator = self._estimator(epsilon=epsilon, realization_fn=at, **given)
-        return estimator(lambda z: at(z, dropout_key), gaze.reshape(len(gaze), -1), sample_key)
+        return estimator(lambda z: at(z, dropout_key), logits.reshape(len(logits), -1), sample_key)
 
     def loss_at(
         self,

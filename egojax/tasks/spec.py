@@ -6,7 +6,12 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 FRAMINGS = ("centre", "whole")
+RESIZE_FILTERS = ("bilinear", "bicubic")
+# What format 1, which lacked these fields, meant.
+_SINCE_FORMAT_2 = {"resize_filter": "bilinear", "times": (), "known": True}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,8 +28,9 @@ class Preprocessing:
         side_multiple: The resized long side is rounded down to a multiple of this.
         flow_side: The short side at which optical flow is computed; 0 for a model without flow.
         flow_bound: Flow is clipped at this many of those pixels.
-        pixel_mean: Subtracted from pixels in 0..1.
+        pixel_mean: Subtracted from pixels in 0..1: one number, or one for each channel.
         pixel_deviation: Divides them after that.
+        resize_filter: `bilinear`, with no antialiasing, or `bicubic`, with it.
     """
 
     frames: int = 8
@@ -36,14 +42,21 @@ class Preprocessing:
     side_multiple: int = 1
     flow_side: int = 0
     flow_bound: float = 20.0
-    pixel_mean: float = 0.45
-    pixel_deviation: float = 0.225
+    pixel_mean: float | tuple[float, ...] = 0.45
+    pixel_deviation: float | tuple[float, ...] = 0.225
+    resize_filter: str = "bilinear"
 
     def __post_init__(self) -> None:
         if self.framing not in FRAMINGS:
             raise ValueError(f"framing is {self.framing!r}; use one of {FRAMINGS}")
+        if self.resize_filter not in RESIZE_FILTERS:
+            raise ValueError(
+                f"resize_filter is {self.resize_filter!r}; use one of {RESIZE_FILTERS}"
+            )
+        if {np.size(self.pixel_mean), np.size(self.pixel_deviation)} - {1, 3}:
+            raise ValueError("pixel_mean and pixel_deviation must each be one number or three")
         for name in ("frames", "frame_stride", "fps", "size", "side_multiple", "pixel_deviation"):
-            if not getattr(self, name) > 0:
+            if not np.min(getattr(self, name)) > 0:
                 raise ValueError(f"{name} is {getattr(self, name)}; it must be positive")
 
         if self.resized_side < self.size or self.resized_side % self.side_multiple:
@@ -89,6 +102,19 @@ class TrainingData:
     times: tuple[tuple[str, float, float], ...] = ()
     known: bool = True
 
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> TrainingData:
+        return cls(**_with_tuples(fields))
+
+
+def _with_tuples(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """JSON has no tuples, and a module that holds a list cannot be hashed."""
+
+    def frozen(value: Any) -> Any:
+        return tuple(map(frozen, value)) if isinstance(value, list) else value
+
+    return {name: frozen(value) for name, value in fields.items()}
+
 
 def numbered_classes(count: int) -> tuple[str, ...]:
     """Stand-ins for names that a file of weights does not hold."""
@@ -103,7 +129,7 @@ class ModelSpec:
         architecture: A name that `build` knows.
         settings: That architecture's fields.
         classes: Action names, for models that predict them.
-        threshold: On the rescaled heatmap, chosen on training clips.
+        threshold: On the rescaled heatmap, chosen on training or validation clips.
         trained_on: Oldest first; a fine-tuned model keeps its parent's entries.
         untrained: Weights that are still random, in a model that is only a starting point.
     """
@@ -119,21 +145,25 @@ class ModelSpec:
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 
+    def identity(self) -> dict[str, Any]:
+        """Returns the fields for a fingerprint, which stays the same for a model of format 1."""
+        return dataclasses.asdict(
+            self, dict_factory=lambda xs: dict(x for x in xs if x not in _SINCE_FORMAT_2.items())
+        )
+
+    @property
+    def only_generated(self) -> bool:
+        """Whether it has been trained, and on nothing but the video of `egojax synth`."""
+        return bool(self.trained_on) and all(seen.generated for seen in self.trained_on)
+
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> ModelSpec:
-        # JSON has no tuples, and a module that holds a list cannot be hashed.
-        settings = {
-            k: tuple(v) if isinstance(v, list) else v for k, v in fields["settings"].items()
-        }
         return cls(
             architecture=fields["architecture"],
-            settings=settings,
-            preprocessing=Preprocessing(**fields["preprocessing"]),
+            settings=_with_tuples(fields["settings"]),
+            preprocessing=Preprocessing(**_with_tuples(fields["preprocessing"])),
             classes=tuple(fields["classes"]),
             threshold=fields["threshold"],
-            trained_on=tuple(
-                TrainingData(**entry | {"footage": tuple(entry["footage"])})
-                for entry in fields["trained_on"]
-            ),
+            trained_on=tuple(map(TrainingData.from_json, fields["trained_on"])),
             untrained=tuple(fields["untrained"]),
         )

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import abc
 import dataclasses
+import functools
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import flax.linen as nn
@@ -11,6 +11,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from egojax.errors import UserError
+from egojax.models.contract import Outputs, accepted
 from egojax.tasks.heatmaps import heatmap
 from egojax.tasks.spec import Preprocessing
 
@@ -29,8 +31,9 @@ class Total(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Task(abc.ABC):
-    """
+class Task:
+    """Feeds a module from batches, and gives its loss. Its own fields come from `config.loss`.
+
     Attributes:
         predicts_actions: Whether the outputs have `class_logits`. The module then gets `classes`.
         draws_heatmaps: Whether `heatmaps` are fine enough to be scored by GLC's metrics.
@@ -65,10 +68,25 @@ class Task(abc.ABC):
             return arrays
         return arrays | {"gaze": jnp.nan_to_num(gaze), "fixating": jnp.isfinite(gaze).all(-1)}
 
+    @staticmethod
+    def flow_in_pixels(batch: Batch) -> Float[Array, "batch time height width 2"]:
+        """Converts a dataset's flow, which travels as 8-bit levels, and leaves other flow alone."""
+        if "flow_scale" not in batch:
+            return batch["flow"]
+        return (batch["flow"] - np.float32(127.5)) * batch["flow_scale"][:, :, None, None]
+
     def inputs(self, batch: Batch) -> dict[str, Any]:
-        """The module's arguments, normalised on the device."""
-        mean, deviation = self.preprocessing.pixel_mean, self.preprocessing.pixel_deviation
-        return {"rgb": (batch["rgb"] / 255 - mean) / deviation}
+        """Returns the module's arguments, normalised on the device."""
+        inputs = accepted(self.module, sample_key=batch["key"]) if "key" in batch else {}
+        if "encoded" in batch:  # From the cache of a frozen encoder's features.
+            return inputs | {"rgb": batch["encoded"]}
+        how = self.preprocessing
+        mean, deviation = (np.array(x, np.float32) for x in (how.pixel_mean, how.pixel_deviation))
+        inputs["rgb"] = (batch["rgb"] / 255 - mean) / deviation
+        if how.flow_side:
+            bound = how.flow_bound * how.resized_side / how.flow_side
+            inputs["flow"] = jnp.clip(self.flow_in_pixels(batch) / bound, -1, 1)
+        return inputs
 
     def abstract_batch(self) -> Batch:
         """The shapes of a batch of one clip."""
@@ -77,20 +95,43 @@ class Task(abc.ABC):
         return jax.eval_shape(self.batch_of, arrays)
 
     def init(self, key: Key[Array, ""]) -> Variables:
+        """Draws the first weights."""
         inputs = jax.eval_shape(self.inputs, self.abstract_batch())
         return dict(self.module.lazy_init(key, **inputs))
 
-    def variable_shapes(self) -> Variables:
-        return jax.eval_shape(self.init, jax.random.key(0))
+    @functools.cached_property
+    def _shapes(self) -> tuple[Any, Any]:
+        def trace(batch: Batch) -> Any:
+            return self.module.init_with_output(jax.random.key(0), **self.inputs(batch))
 
-    def predict(self, variables: Variables, batch: Batch) -> dict[str, Array]:
+        return jax.eval_shape(trace, self.abstract_batch())
+
+    def variable_shapes(self) -> Variables:
+        """Returns the tree of variables, with a shape and a dtype in place of each."""
+        return jax.tree.map(lambda leaf: leaf, dict(self._shapes[1]))
+
+    def has_output(self, name: str) -> bool:
+        """Tells whether the module returns that output. `heatmaps` stands for `draws_heatmaps`."""
+        declared = {"heatmaps": self.draws_heatmaps, "class_logits": self.predicts_actions}
+        return declared[name] if name in declared else name in self._shapes[0]
+
+    def predict(self, variables: Variables, batch: Batch) -> Outputs:
+        """Runs the module for inference."""
         return self.module.apply(variables, **self.inputs(batch))  # type: ignore[return-value]
 
-    def heatmaps(self, outputs: dict[str, Array]) -> Float[Array, "batch time 64 64"]:
+    def forward(
+        self, variables: Variables, batch: Batch, clip_keys: Key[Array, "batch"]
+    ) -> tuple[Outputs, Variables]:
+        """Runs the module for training, and also returns its updated BatchNorm state."""
+        arguments = self.inputs(batch) | accepted(self.module, clip_keys=clip_keys)
+        outputs, state = self.module.apply(variables, **arguments, mutable=["batch_stats"])
+        return outputs, dict(state)
+
+    def heatmaps(self, outputs: Outputs) -> Float[Array, "batch time 64 64"]:
         """Each frame's gaze probabilities, if the task `predicts_gaze`."""
         return heatmap(outputs["gaze_logits"])
 
-    def latent_logits(self, outputs: dict[str, Array]) -> Float[Array, "batch steps h w"] | None:
+    def latent_logits(self, outputs: Outputs) -> Float[Array, "batch steps h w"] | None:
         return None
 
     def window_starts(self, spare: int, tile: int) -> list[int]:
@@ -104,7 +145,6 @@ class Task(abc.ABC):
         """The map that training draws each frame towards, for showing; 0 where there is none."""
         return None
 
-    @abc.abstractmethod
     def loss(
         self,
         variables: Variables,
@@ -112,4 +152,5 @@ class Task(abc.ABC):
         clip_keys: Key[Array, "batch"],
         step: Int[Array, ""],
     ) -> tuple[dict[str, Total], Variables]:
-        """The terms whose means add up to the loss, and the updated BatchNorm state."""
+        """Returns the terms whose means add up to the loss, and the updated BatchNorm state."""
+        raise UserError("the model has no head to train, or its task has no `loss`")

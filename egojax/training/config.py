@@ -1,4 +1,4 @@
-"""Finding a config, overriding it, and turning it into typed settings."""
+"""Finding a config, and overriding its settings."""
 
 from __future__ import annotations
 
@@ -7,19 +7,17 @@ import contextlib
 import dataclasses
 import difflib
 import importlib.resources
-import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from flax.traverse_util import flatten_dict
+from flax.traverse_util import flatten_dict, unflatten_dict
 from ml_collections import ConfigDict
 
-from egojax.errors import UserError, first_line
-from egojax.system.plugins import blaming, run_file
-from egojax.tasks.build import build
-from egojax.tasks.spec import ModelSpec, Preprocessing, TrainingData, numbered_classes
+from egojax.errors import UserError
+from egojax.system.plugins import run_file
+from egojax.tasks.spec import ModelSpec
 from egojax.training.defaults import with_run_settings
 
 ConfigLike: TypeAlias = ConfigDict | str | os.PathLike[str]
@@ -31,7 +29,7 @@ def bundled_configs() -> list[str]:
 
 
 def load_config(config: ConfigLike, overrides: Mapping[str, Any] | None = None) -> ConfigDict:
-    """A bundled name, or a Python file with `get_config()`, which is run.
+    """Returns a bundled config by its name, or runs a Python file that has `get_config()`.
 
     Args:
         overrides: Values by dotted name, such as `{"optimizer.learning_rate": 3e-4}`. Text is
@@ -43,19 +41,19 @@ def load_config(config: ConfigLike, overrides: Mapping[str, Any] | None = None) 
         loaded = importlib.import_module(f"egojax.configs.{config}").get_config()
     else:
         loaded = _run_file(Path(config))
-    loaded = ConfigDict(with_run_settings(loaded.to_dict()))
-    current = flatten_dict(loaded.to_dict(), sep=".")
+    current = flatten_dict(with_run_settings(loaded.to_dict()), keep_empty_nodes=True, sep=".")
     for name, value in (overrides or {}).items():
         if name not in current:
             raise UserError(f"the config has no setting {name!r}{_suggest(name, list(current))}")
-        loaded.update_from_flattened_dict({name: _as_type_of(current[name], value, name)})
+        current[name] = _as_type_of(current[name], value, name)
+    loaded = ConfigDict(unflatten_dict(current, sep="."))
     kept = [name for name in loaded.inherit.split(",") if name not in (overrides or {})]
     loaded.inherit = ",".join(kept)
     return loaded.lock()
 
 
 def inheriting(config: ConfigDict, source: ModelSpec) -> ConfigDict:
-    """With the settings that `config.inherit` names as that model has them."""
+    """Returns the config with the settings that `config.inherit` names as that model has them."""
     theirs = {"model": dict(source.settings), "input": dataclasses.asdict(source.preprocessing)}
     values = flatten_dict(theirs, sep=".")
     names = [name for name in map(str.strip, config.inherit.split(",")) if name in values]
@@ -70,8 +68,7 @@ def _run_file(path: Path) -> ConfigDict:
             f"{path}: neither a .py file nor a bundled config ({', '.join(bundled_configs())})"
         )
     get_config = run_file(path).get("get_config")
-    with blaming(f"{path}: get_config()"):
-        config = get_config() if get_config else None
+    config = get_config() if get_config else None
     if not isinstance(config, ConfigDict):
         raise UserError(
             f"{path}: must have a get_config() that returns an ml_collections.ConfigDict"
@@ -89,9 +86,12 @@ def _as_type_of(current: Any, value: Any, name: str) -> Any:
     given = value
     if isinstance(value, str) and not isinstance(current, str):
         with contextlib.suppress(ValueError, SyntaxError):
-            value = ast.literal_eval(value.capitalize())
-    if isinstance(current, tuple) and isinstance(value, list | tuple):
-        return tuple(_as_type_of(current[0], item, name) for item in value)
+            value = ast.literal_eval(value.capitalize() if value.isalpha() else value)
+    if current is None:  # It has no type to keep, so text that is no literal stays text.
+        return value
+    if isinstance(current, tuple | list):
+        items = value if isinstance(value, list | tuple) else [value]
+        return type(current)(_as_type_of(next(iter(current), None), item, name) for item in items)
     if type(current) is float and type(value) is int:
         return float(value)
     if type(value) is not type(current):
@@ -99,39 +99,3 @@ def _as_type_of(current: Any, value: Any, name: str) -> Any:
             f"{name}={given}: expected a value like {current!r} ({type(current).__name__})"
         )
     return value
-
-
-def as_json(config: ConfigDict) -> dict[str, Any]:
-    return json.loads(json.dumps(config.to_dict()))
-
-
-@contextlib.contextmanager
-def checking_config() -> Iterator[None]:
-    """Around code that builds typed settings, whose constructors check their values."""
-    try:
-        yield
-    except (ValueError, TypeError, AttributeError) as error:
-        raise UserError(f"the config is not usable: {first_line(error)}") from None
-
-
-def model_spec(config: ConfigDict) -> ModelSpec:
-    with checking_config():
-        spec = ModelSpec(config.architecture, config.model.to_dict(), Preprocessing(**config.input))
-        spec = ModelSpec.from_json(spec.to_json())
-        build(spec)
-    return spec
-
-
-def released_spec(config: ConfigDict, classes: Sequence[str] = ()) -> ModelSpec:
-    """For weights from a PyTorch file, which are taken to have seen the config's real split."""
-    with checking_config():
-        name = config.data.dataset
-        footage = ("egtea/OP*",) if name == "gtea_gaze_plus" else (f"{name}/*",)
-        seen = TrainingData(name, config.data.split, origin=name, footage=footage)
-    spec = dataclasses.replace(model_spec(config), trained_on=(seen,))
-    task = build(spec)
-    if not task.predicts_actions:
-        return spec
-    return dataclasses.replace(
-        spec, classes=tuple(classes) or numbered_classes(task.module.classes)
-    )

@@ -8,10 +8,13 @@ def run_settings() -> dict[str, Any]:
         "reference_batch_size": 0,  # If not 0, the recipe is rescaled from this batch size.
         "accumulation": 1,
         "remat": False,
+        "pretrained": "",  # The default for --init.
         "inherit": "",
         "new": "",
         "frozen": "",
-        "validation": {"share": 0.0, "every": 500},
+        "learning_rate_factors": "",
+        "cache_features": False,
+        "validation": {"share": 0.0, "every": 500, "metric": "", "use_best": False},
         "dtype": "auto",  # bfloat16 on accelerators, float32 on the CPU.
         "seed": 0,
         "log_every": 20,
@@ -21,5 +24,7 @@ def run_settings() -> dict[str, Any]:
 
 
 def with_run_settings(config: dict[str, Any]) -> dict[str, Any]:
-    defaults = run_settings()
-    return defaults | config | {"validation": defaults["validation"] | config.get("validation", {})}
+    """Returns the config with a value for each of those settings."""
+    defaults = run_settings() | {"data": {"workers": -1, "window_step": 0}}
+    groups = {name: defaults[name] | config.get(name, {}) for name in ("validation", "data")}
+    return defaults | config | groups

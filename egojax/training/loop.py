@@ -13,26 +13,38 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from egojax.data.pipeline import prefetched, require_shared_memory, training_batches
+from egojax.data.examples import window_offsets
+from egojax.data.features import FeatureCache
+from egojax.data.pipeline import Sampler, prefetched, require_shared_memory, training_batches
 from egojax.errors import Preempted, UserError
+from egojax.evaluation.evaluators import evaluators_for
 from egojax.evaluation.gaze import choose_threshold
+from egojax.evaluation.passes import Scoring
 from egojax.inference.model import Model, load
 from egojax.system import hosts
 from egojax.system.buckets import PathLike, as_path
 from egojax.system.devices import replicate
 from egojax.system.preemption import watching_for_preemption
+from egojax.tasks.build import build
 from egojax.tasks.spec import ModelSpec
 from egojax.tasks.task import Batch
 from egojax.training import run_folder
-from egojax.training.config import ConfigLike, as_json, load_config
+from egojax.training.config import ConfigLike, load_config
 from egojax.training.logs import METRICS_FILE, VALIDATION_FILE, LogFolder, read_lines
 from egojax.training.plan import Plan, make_plan
 from egojax.training.progress import Progress
+from egojax.training.recipe import resolve
 from egojax.training.starting import first_state, fitted_to_start, saved_state
 from egojax.training.step import State, make_train_step
 from egojax.training.validation import Validator
 from egojax.weights.checkpoints import CheckpointWriter
-from egojax.weights.storage import checkpoint_folder, checksum, find_model, read_spec, update_spec
+from egojax.weights.storage import (
+    checkpoint_folder,
+    checksum,
+    read_spec,
+    saved_steps,
+    update_spec,
+)
 
 _log = logging.getLogger(__name__)
 _MOST_SKIPPED = 5
@@ -49,7 +61,11 @@ def train(
         config: A bundled name, a path, or what `load_config` returned.
         data_dir: Where `egojax prepare` put the dataset.
         workdir: The run's folder.
-        init: A model or a PyTorch file to take the first weights from.
+        init: A model, a PyTorch file or `hf://ORG/NAME` to take the first weights from, in place
+            of the config's `pretrained`.
+
+    Returns:
+        The model that the run's folder stands for: its last step, or its best.
     """
     with (
         watching_for_preemption() as preempted,
@@ -58,13 +74,15 @@ def train(
     ):
         neighbours = hosts.on_this_machine()
         with hosts.together():
-            run, start = as_path(workdir), as_path(init) if init else None
-            config = fitted_to_start(load_config(config), run, start)
-            plan = make_plan(config, data_dir)
-            fingerprint = plan.dataset.fingerprint_for(plan.spec.preprocessing)
-            description = run_folder.describe(as_json(config), fingerprint, start, plan.steps)
-            block = neighbours * config.batch_size // jax.process_count()
+            run, config = as_path(workdir), load_config(config)
+            start = init or config.pretrained or None
+            recipe = resolve(fitted_to_start(config, run, start))
+            plan = make_plan(recipe, data_dir, run_folder.began_in_format_1(run))
+            description = run_folder.describe(plan, init)
+            block = neighbours * recipe.batch_size // jax.process_count()
             require_shared_memory(plan.augmenter, plan.clips[0], block, plan.workers)
+            # Weights that do not fit are found before the folder is made.
+            fresh = None if saved_steps(run) else first_state(plan, start)
         run_folder.require_agreement(description)
         resumed = None
         with hosts.together():
@@ -79,7 +97,7 @@ def train(
 
         with hosts.together():
             if resumed is None:
-                spec, state = first_state(plan, start)
+                spec, state = fresh or first_state(plan, start)
             else:
                 _log.info("%s: resuming from step %d of %d", run, resumed, plan.steps)
                 spec, state = saved_state(plan, run, resumed)
@@ -90,7 +108,10 @@ def train(
         if len(set(hosts.gather(checksum(state.variables)))) > 1:
             raise UserError("the hosts start from different weights; give each the same --init")
         trainer = _Trainer(plan, run, spec, replicate(state), logs, checkpoints)
-        del state
+        del state, fresh
+        if plan.cached:
+            with hosts.together():
+                trainer.cache_features()
         if resumed != plan.steps:
             trainer.take_steps(preempted)
         return trainer.finish()
@@ -101,7 +122,8 @@ def _is_finished(plan: Plan, run: Path) -> bool:
     validated = {line["step"] for line in read_lines(run / VALIDATION_FILE)}
     if plan.validation_clips and plan.steps not in validated:
         return False
-    return not plan.task.draws_heatmaps or read_spec(find_model(run)).threshold is not None
+    last = checkpoint_folder(run, plan.steps)
+    return not plan.task.draws_heatmaps or read_spec(last).threshold is not None
 
 
 @dataclasses.dataclass
@@ -116,40 +138,54 @@ class _Trainer:
     checkpoints: CheckpointWriter | None
 
     def __post_init__(self) -> None:
-        self._validator = Validator(self.plan.dataset, self.plan.validation_clips, self.logs)
+        self._validator = Validator(self.plan.metrics, self.logs)
         self._latest = Model(self.spec, {}, name=str(self.run))
+        self._sampler: Sampler = self.plan.augmenter
+        self._cache: FeatureCache | None = None
+
+    def cache_features(self) -> None:
+        plan, scoring = self.plan, self._scoring()
+        offsets = window_offsets(plan.spec.preprocessing, plan.dataset.index.fps)
+        windows = [(clip, offsets) for clip in plan.examples]
+        for evaluator in evaluators_for(plan.task).values():
+            for clip, each in evaluator.windows(scoring):
+                windows += [(clip, np.array(window.frames)) for window in each]
+        task = build(plan.spec, plan.recipe.dtype)
+        self._cache = cache = FeatureCache(task, scoring.model.variables, plan.dataset)
+        cache.fill(windows)
+        self._sampler = lambda clip, rng: cache(clip, offsets)
 
     def take_steps(self, preempted: threading.Event) -> None:
-        plan, config, first = self.plan, self.plan.config, int(self.state.step)
+        plan, recipe, first = self.plan, self.plan.recipe, int(self.state.step)
         train_step = make_train_step(
-            plan.task, plan.optimizer, accumulation=config.accumulation, frozen=plan.frozen
+            plan.task, plan.optimizer, accumulation=recipe.accumulation, frozen=plan.frozen
         )
         batches = training_batches(
-            plan.clips,
-            plan.augmenter,
-            config.seed,
-            config.batch_size,
+            plan.examples,
+            self._sampler,
+            recipe.seed,
+            recipe.batch_size,
             first,
             jax.process_index(),
             jax.process_count(),
         )
-        if self._validates_at(first):  # In case the run was stopped while it did.
-            self._validator(first, self._model())
+        if self.plan.validates_at(first):  # In case the run was stopped while it did.
+            self._validator(first, self._scoring())
         with (
             prefetched(batches[: plan.steps - first], plan.workers) as loaded,
-            contextlib.closing(Progress(first, plan.steps, config.batch_size)) as progress,
+            contextlib.closing(Progress(first, plan.steps, recipe.batch_size)) as progress,
             contextlib.closing(self._profiling(progress.timing(loaded))) as timed,
         ):
             for step, batch in enumerate(timed, first + 1):
-                batch["stop"] = np.full(len(batch["rgb"]), preempted.is_set())
+                batch["stop"] = np.full(len(batch["action"]), preempted.is_set())
                 self.state, metrics = train_step(self.state, batch)
                 progress.add(metrics)
                 self._after_step(step, progress)
 
     def _after_step(self, step: int, progress: Progress) -> None:
-        config, last = self.plan.config, step == self.plan.steps
-        saving = step % config.checkpoint_every == 0 or self._validates_at(step)
-        if saving or last or progress.stop or step % config.log_every == 0:
+        recipe, last = self.plan.recipe, step == self.plan.steps
+        saving = step % recipe.checkpoint_every == 0 or self.plan.validates_at(step)
+        if saving or last or progress.stop or step % recipe.log_every == 0:
             line = {"step": step, **progress.line()}
             if self.logs:
                 line["learning_rate"] = float(self.plan.schedule(step - 1))
@@ -164,33 +200,38 @@ class _Trainer:
         # While steps fail, a checkpoint could only push out one from before the trouble.
         if not (last or progress.stop or (saving and not progress.skipped_in_a_row)):
             return
-        self._save(step, wait=last or progress.stop or self._validates_at(step))
+        self._save(step, wait=last or progress.stop or self.plan.validates_at(step))
         if progress.stop:
             raise Preempted(f"{self.run}: preempted, and saved at step {step}")
-        if self._validates_at(step):
-            self._validator(step, self._model())
+        if self.plan.validates_at(step):
+            self._validator(step, self._scoring())
 
     def finish(self) -> Model:
-        plan, model = self.plan, self._model()
+        plan, scoring = self.plan, self._scoring()
         if plan.validation_clips:
-            self._validator(plan.steps, model)
+            self._validator(plan.steps, scoring)
         if plan.task.draws_heatmaps:
             # A trial of a few steps should not spend longer on its threshold than on training.
-            most = min(plan.config.get("threshold_clips", 256), plan.steps * plan.config.batch_size)
-            threshold = choose_threshold(model, plan.dataset, plan.clips, most)
-            model.config = dataclasses.replace(self.spec, threshold=threshold)
-            with hosts.together():
-                if hosts.is_first():
-                    update_spec(checkpoint_folder(self.run, plan.steps), model.config)
-        return model
+            most = min(plan.recipe.threshold_clips, plan.steps * plan.recipe.batch_size)
+            if plan.validation_clips:
+                threshold = choose_threshold(scoring, len(scoring.clips))
+            else:
+                training = dataclasses.replace(scoring, clips=plan.clips, cache=None)
+                threshold = choose_threshold(training, most)
+            scoring.model.config = dataclasses.replace(self.spec, threshold=threshold)
+        with hosts.together():
+            if hosts.is_first() and plan.task.draws_heatmaps:
+                update_spec(checkpoint_folder(self.run, plan.steps), scoring.model.config)
+        if plan.validation_clips and hosts.is_first():
+            _log.info("%s: %s", self.run, self._validator.summary())
+        return load(self.run) if plan.recipe.validation.use_best else scoring.model
 
-    def _validates_at(self, step: int) -> bool:
-        every = self.plan.config.validation.every
-        return bool(self.plan.validation_clips) and step > 0 and step % every == 0
-
-    def _model(self) -> Model:
-        self._latest.variables = jax.device_put(jax.tree.map(np.array, self.state.variables))
-        return self._latest
+    def _scoring(self) -> Scoring:
+        """The latest weights, with the validation clips."""
+        plan, model = self.plan, self._latest
+        model.variables = jax.tree.map(np.array, self.state.variables)
+        where = plan.dataset, plan.validation_split, plan.validation_clips
+        return Scoring(model, *where, cache=self._cache, label="" if self._cache else "validating")
 
     def _save(self, step: int, wait: bool) -> None:
         with hosts.together():
@@ -203,7 +244,7 @@ class _Trainer:
 
     def _profiling(self, batches: Iterator[Batch]) -> Generator[Batch, None, None]:
         """Traces `profile_steps` steps, from the third, by when compiling is over."""
-        count = self.plan.config.profile_steps
+        count = self.plan.recipe.profile_steps
         if self.logs and count:
             yield from itertools.islice(batches, 2)
             with jax.profiler.trace(self.logs.local / "tensorboard"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -98,3 +99,19 @@ def make_optimizer(name: str, **settings: Any) -> AdamW | Sgd:
     if name not in ("adamw", "sgd"):
         raise ValueError(f"the optimizer is {name!r}; use 'adamw' or 'sgd'")
     return AdamW(**settings) if name == "adamw" else Sgd(**settings)
+
+
+def scaled_by_path(
+    optimizer: optax.GradientTransformation, factors: Mapping[str, float]
+) -> optax.GradientTransformation:
+    """Multiplies the learning rate of the parameters at paths such as `params/head/bias`."""
+
+    def scale(path: Any, update: jax.Array) -> jax.Array:
+        name = jax.tree_util.keystr(path, simple=True, separator="/")
+        return update * factors.get(f"params/{name}", 1)
+
+    def update(grads: Any, state: Any, params: Any = None) -> Any:
+        updates, state = optimizer.update(grads, state, params)
+        return jax.tree.map_with_path(scale, updates), state
+
+    return optax.GradientTransformation(optimizer.init, update) if factors else optimizer

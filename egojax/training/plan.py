@@ -1,59 +1,68 @@
-"""From a config and a dataset to all that a run needs, checked before anything is written."""
+"""From a recipe and a dataset to all that a run needs, checked before anything is written."""
 
 from __future__ import annotations
 
 import dataclasses
 import math
+from collections.abc import Collection
 
 import jax
 import optax
 from flax.traverse_util import flatten_dict
-from ml_collections import ConfigDict
 
 from egojax.data.dataset import Dataset
-from egojax.data.index import Clip
+from egojax.data.examples import cut_into_windows
+from egojax.data.index import VALIDATION, Clip
 from egojax.data.mixing import Mixer
 from egojax.data.pipeline import Augmenter, make_augmenter
+from egojax.data.splitting import hold_out
 from egojax.errors import UserError
+from egojax.evaluation.evaluators import evaluators_for
+from egojax.evaluation.gaze import scored_gaze
+from egojax.models.composition import Composed
 from egojax.system.buckets import PathLike
 from egojax.system.devices import DEVICE_AXIS
+from egojax.system.files import digest
 from egojax.system.processes import usable_cores
-from egojax.tasks.build import build, training_dtype
+from egojax.tasks.build import build
 from egojax.tasks.spec import ModelSpec
 from egojax.tasks.task import Task
-from egojax.training.config import checking_config, model_spec
-from egojax.training.optimizer import make_optimizer
-from egojax.training.validation import hold_out
-from egojax.weights.patterns import matching
+from egojax.training.optimizer import scaled_by_path
+from egojax.training.recipe import Recipe, checking_config
+from egojax.weights.patterns import factors_by_path, matching
 
-_AT_LEAST = {
-    **dict.fromkeys(["batch_size", "epochs", "accumulation", "threshold_clips"], 1),
-    **dict.fromkeys(["log_every", "checkpoint_every", "validation.every"], 1),
-    **dict.fromkeys(["steps", "seed", "reference_batch_size", "profile_steps"], 0),
-}
+_VALIDATIONS = 10
 
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    """
+    """What a run will do.
+
     Attributes:
-        config: After any rescaling to the batch size.
         clips: Those trained on: the split, less `validation_clips`.
+        examples: What an epoch draws once each: `clips`, or the windows that they are cut into.
+        validation_split: The one that `validation_clips` are from.
+        metrics: The figures of validation whose mean chooses the best step, each with its sign.
         frozen: Paths of the variables that do not change.
+        cached: Whether the encoder runs once, before training.
         workers: Loader processes on this host.
     """
 
-    config: ConfigDict
+    recipe: Recipe
     spec: ModelSpec
     task: Task
     dataset: Dataset
     clips: list[Clip]
+    examples: list[Clip]
     validation_clips: list[Clip]
+    validation_split: str
+    metrics: dict[str, int]
     augmenter: Augmenter | Mixer
     steps: int
     optimizer: optax.GradientTransformation
     schedule: optax.Schedule
     frozen: set[str]
+    cached: bool
     workers: int
 
     @property
@@ -62,89 +71,121 @@ class Plan:
         paths = flatten_dict(self.task.variable_shapes(), sep="/").keys() - self.frozen
         return any(path.startswith("batch_stats/") for path in paths)
 
+    def validates_at(self, step: int) -> bool:
+        """Tells whether validation is due after this step, apart from that at the end."""
+        every = self.recipe.validation.every or math.ceil(self.steps / _VALIDATIONS)
+        return bool(self.validation_clips) and step > 0 and step % every == 0
 
-def make_plan(config: ConfigDict, data_dir: PathLike) -> Plan:
-    spec, on_cpu = model_spec(config), jax.default_backend() == "cpu"
+
+def make_plan(recipe: Recipe, data_dir: PathLike, began_in_format_1: bool = False) -> Plan:
+    """Returns the plan. A run that began in format 1 keeps the validation clips that it had."""
+    spec, data = recipe.spec, recipe.data
+    _require_even_batch(recipe)
+    dataset = Dataset(data_dir, data.dataset)
     with checking_config():
-        _check_settings(config)
-        config = rescaled(config)
-        dtype = training_dtype() if config.dtype == "auto" else config.dtype
-        recipe = make_optimizer(**config.optimizer)
-        dataset = Dataset(data_dir, config.data.dataset)
         if build(spec).predicts_actions:
-            spec = dataclasses.replace(spec, classes=dataset.actions(config.data.split))
-        task = build(spec, dtype, DEVICE_AXIS, config.remat, **config.get("loss", {}))
-        augmenter = make_augmenter(dataset, spec.preprocessing, **config.augmentation)
-        if config.validation.share and not (task.draws_heatmaps or task.predicts_actions):
-            raise ValueError("validation needs a task that draws heatmaps or predicts actions")
-        clips, validation_clips = hold_out(
-            dataset.clips(config.data.split), config.validation.share
-        )
-        if validation_clips and task.draws_heatmaps:
-            _require_fixations(dataset, validation_clips)
-        steps = config.steps or max(config.epochs * len(clips) // config.batch_size, 1)
-        workers = config.data.workers if config.data.workers >= 0 else _loader_workers(on_cpu)
+            spec = dataclasses.replace(spec, classes=dataset.actions(data.split))
+        task = build(spec, recipe.dtype, DEVICE_AXIS, recipe.remat, **recipe.loss)
+        augmenter = make_augmenter(dataset, spec.preprocessing, **recipe.augmentation)
+        metrics = _metrics(task, recipe.validation.metric) if recipe.validation.share else {}
+        paths = flatten_dict(task.variable_shapes(), sep="/").keys()
+    clips, held, held_from = _hold_out(dataset, recipe, began_in_format_1)
+    if held and task.draws_heatmaps:
+        scored_gaze(dataset, held, spec.preprocessing)
+    examples = clips
+    if data.window_step:
+        examples = cut_into_windows(clips, spec.preprocessing, dataset.index.fps, data.window_step)
+    steps = recipe.steps or max(recipe.epochs * len(examples) // recipe.batch_size, 1)
+    factors = factors_by_path(recipe.learning_rate_factors, paths)
+    frozen = _frozen_paths(recipe.frozen, factors, paths)
+    cached = (
+        recipe.cache_features
+        and isinstance(task.module, Composed)
+        and all(path in frozen for path in paths if task.module.in_encoder(path))
+        and isinstance(augmenter, Augmenter)
+        and not augmenter.changes_pictures
+    )
+    if cached and not data.window_step:
+        raise UserError("cache_features needs data.window_step, to say which windows to cache")
     return Plan(
-        config,
+        recipe,
         spec,
         task,
         dataset,
         clips,
-        validation_clips,
+        examples,
+        held,
+        held_from,
+        metrics,
         augmenter,
         steps,
-        recipe.transformation(steps),
-        recipe.schedule(steps),
-        _frozen_paths(task, config.frozen) if config.frozen else set(),
-        workers,
+        scaled_by_path(recipe.optimizer.transformation(steps), factors),
+        recipe.optimizer.schedule(steps),
+        frozen,
+        cached,
+        0 if cached else _loader_workers(data.workers),
     )
 
 
-def rescaled(config: ConfigDict) -> ConfigDict:
-    """The linear scaling rule (Goyal et al., 2017): the run sees as many clips as the recipe's."""
-    if not config.reference_batch_size:
-        return config
-    factor, config = config.batch_size / config.reference_batch_size, ConfigDict(config.to_dict())
-    config.steps = math.ceil(config.steps / factor)
-    for name in ("optimizer.learning_rate", "optimizer.least_learning_rate", "loss.epsilon_decay"):
-        group, setting = name.split(".")
-        if setting in config.get(group, {}):
-            config[group][setting] *= factor
-    return config
-
-
-def _check_settings(config: ConfigDict) -> None:
-    values = flatten_dict(config.to_dict(), sep=".")
-    for name, bound in _AT_LEAST.items():
-        if not bound <= values.get(name, bound) < 2**31:
-            raise ValueError(f"{name} is {values[name]}; give {bound} to {2**31 - 1}")
-    if not 0 <= config.validation.share <= 0.5:
-        raise ValueError(f"validation.share is {config.validation.share}; give 0 to 0.5")
-    batch, parts = config.batch_size, jax.device_count() * config.accumulation
+def _require_even_batch(recipe: Recipe) -> None:
+    batch, parts = recipe.batch_size, jax.device_count() * recipe.accumulation
     if batch % parts:
         sizes = [size for size in (batch // parts * parts, (batch // parts + 1) * parts) if size]
-        micro = f" in {config.accumulation} micro-batches" if config.accumulation > 1 else ""
+        micro = f" in {recipe.accumulation} micro-batches" if recipe.accumulation > 1 else ""
         raise UserError(
             f"batch_size is {batch}, which {jax.device_count()} devices cannot share equally"
             f"{micro}; use {' or '.join(map(str, sizes))}, with "
-            f"--config.reference_batch_size={config.reference_batch_size or batch} to rescale "
+            f"--config.reference_batch_size={recipe.reference_batch_size or batch} to rescale "
             "the recipe to it"
         )
 
 
-def _require_fixations(dataset: Dataset, clips: list[Clip]) -> None:
-    if not any("fixation" in dataset.gaze(clip).types() for clip in clips):
-        raise UserError("the validation clips have no fixations; raise validation.share")
+def _metrics(task: Task, chosen: str) -> dict[str, int]:
+    each = [list(e.metrics.items()) for e in evaluators_for(task).values() if e.metrics]
+    known = {name: sign for metrics in each for name, sign in metrics}
+    if not known:
+        raise ValueError("validation needs a task that draws heatmaps or predicts actions")
+    if chosen and chosen not in known:
+        raise ValueError(f"validation.metric is {chosen!r}; use one of {', '.join(known)}")
+    return {chosen: known[chosen]} if chosen else dict(metrics[0] for metrics in each)
 
 
-def _frozen_paths(task: Task, patterns: str) -> set[str]:
-    paths = flatten_dict(task.variable_shapes(), sep="/")
-    frozen = matching(patterns, paths, "frozen")
+def _hold_out(
+    dataset: Dataset, recipe: Recipe, began_in_format_1: bool
+) -> tuple[list[Clip], list[Clip], str]:
+    split, share = recipe.data.split, recipe.validation.share
+    clips = dataset.clips(split)
+    if not share:
+        return clips, [], split
+    if (given := dataset.partner(split, VALIDATION)) and given != split:
+        return clips, dataset.clips(given), given
+    if began_in_format_1:
+        held: list[Clip] = []
+        for recording in sorted({clip.recording for clip in clips}, key=digest)[:-1]:
+            if len(held) < share * len(clips):
+                held += [clip for clip in clips if clip.recording == recording]
+        names = {clip.recording for clip in held}
+        return [clip for clip in clips if clip.recording not in names], held, split
+    kept, held = hold_out(clips, share, dataset.index.fps)
+    if not (kept and held):
+        raise UserError(
+            f"{dataset.folder}: {split} is too short to hold out validation footage; "
+            "set --config.validation.share=0"
+        )
+    return kept, held, split
+
+
+def _frozen_paths(patterns: str, factors: dict[str, float], paths: Collection[str]) -> set[str]:
+    """A weight that has a factor goes by that, so that part of a frozen encoder can be thawed."""
+    frozen = matching(patterns, paths, "frozen") - factors.keys()
+    frozen |= {path for path, factor in factors.items() if not factor}
     if all(path in frozen for path in paths if path.startswith("params/")):
         raise UserError(f"frozen: {patterns!r} leaves no parameter to train")
     return frozen
 
 
-def _loader_workers(on_cpu: bool) -> int:
+def _loader_workers(given: int) -> int:
     """Training on the CPU needs the cores itself; an accelerator needs them to feed it."""
-    return 0 if on_cpu else min(usable_cores() - 1, 8 * jax.local_device_count())
+    if given >= 0 or jax.default_backend() == "cpu":
+        return max(given, 0)
+    return min(usable_cores() - 1, 8 * jax.local_device_count())

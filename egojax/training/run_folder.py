@@ -18,15 +18,15 @@ from egojax.system.files import files_in, locked, read_json, write_json
 from egojax.training.defaults import with_run_settings
 from egojax.training.logs import VALIDATION_FILE
 from egojax.training.plan import Plan
+from egojax.weights import hub
+from egojax.weights.finding import RUN_CONFIG, RUN_FORMAT
 from egojax.weights.storage import require_savable, saved_steps
 
-FORMAT = 1
-CONFIG_FILE = "config.json"
 _LOCK_FILE = ".lock"
 # These change no weight. The length of the run is checked apart.
 HARMLESS = {
     *("log_every", "checkpoint_every", "validation.every", "profile_steps", "threshold_clips"),
-    *("data.workers", "remat", "inherit", "epochs", "steps"),
+    *("data.workers", "remat", "inherit", "validation.use_best", "format", "epochs", "steps"),
 }
 
 
@@ -46,7 +46,7 @@ def claimed(run: Path) -> Iterator[None]:
 def _holds_a_run(run: Path) -> bool:
     """Other tools write a `config.json` too."""
     try:
-        return "dataset_fingerprint" in json.loads((run / CONFIG_FILE).read_bytes())["run"]
+        return "dataset_fingerprint" in json.loads((run / RUN_CONFIG).read_bytes())["run"]
     except (OSError, ValueError, LookupError, TypeError):
         return False
 
@@ -71,13 +71,19 @@ def require_shared(run: Path) -> None:
         )
 
 
-def describe(
-    config: dict[str, Any], fingerprint: str, init: Path | None, steps: int
-) -> dict[str, Any]:
-    """The contents of `config.json`: the config, and beside it what else decides the weights."""
-    start = init and str(buckets.absolute(init))
-    run = {"dataset_fingerprint": fingerprint, "init": start, "steps": steps}
-    return {"format": FORMAT, **config, "run": run}
+def began_in_format_1(run: Path) -> bool:
+    """Tells whether the folder holds the checkpoints of a run that format 1 describes."""
+    if not (saved_steps(run) and _holds_a_run(run)):
+        return False
+    return read_json(run / RUN_CONFIG, RUN_FORMAT)["format"] == 1
+
+
+def describe(plan: Plan, init: buckets.PathLike | None) -> dict[str, Any]:
+    """Returns `config.json`'s contents: the config, and beside it what else decides the weights."""
+    start = init and str(init if hub.is_on_hub(init) else buckets.absolute(buckets.as_path(init)))
+    fingerprint = plan.dataset.fingerprint_for(plan.spec.preprocessing)
+    run = {"dataset_fingerprint": fingerprint, "init": start, "steps": plan.steps}
+    return {"format": RUN_FORMAT, **plan.recipe.as_given, "run": run}
 
 
 def _differences(first: dict[str, Any], second: dict[str, Any], ignored: set[str]) -> str:
@@ -100,8 +106,10 @@ def open_run(run: Path, description: dict[str, Any], plan: Plan) -> int | None:
     """Records the description, and returns the latest checkpoint's step. Refuses another run."""
     step = max(saved_steps(run), default=None)
     if step is not None or (run / VALIDATION_FILE).exists():
-        saved = with_run_settings(read_json(run / CONFIG_FILE, FORMAT))
+        saved = with_run_settings(read_json(run / RUN_CONFIG, RUN_FORMAT))
         description["run"]["init"] = description["run"]["init"] or saved["run"]["init"]
+        if step is not None:  # Its format also says how its validation clips were chosen.
+            description["format"] = saved["format"]
         ignored = set(HARMLESS)
         if saved["accumulation"] != description["accumulation"] and not plan.uses_batch_statistics:
             ignored.add("accumulation")
@@ -113,5 +121,5 @@ def open_run(run: Path, description: dict[str, Any], plan: Plan) -> int | None:
                 "repeat its settings to resume it, or choose another --workdir"
             )
     if step != description["run"]["steps"]:
-        write_json(run / CONFIG_FILE, description)
+        write_json(run / RUN_CONFIG, description)
     return step

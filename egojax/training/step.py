@@ -59,7 +59,7 @@ def make_train_step(
         batch = dict(batch)
         stop = batch.pop("stop", jnp.zeros(1, bool)).sum()
         # A clip's key follows from its place in the whole batch, whichever device has it.
-        clips = len(batch["rgb"])
+        clips = len(jax.tree.leaves(batch)[0])
         places = jax.lax.axis_index(DEVICE_AXIS) * clips + jnp.arange(clips)
         step_key = jax.random.fold_in(jax.random.key(state.seed), state.step)
         clip_keys = jax.vmap(jax.random.fold_in, (None, 0))(step_key, places)

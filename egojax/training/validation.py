@@ -1,67 +1,53 @@
-"""Clips held out of the training split, which choose the best checkpoint."""
+"""Scoring a run on the footage that it holds out, and keeping its best checkpoint."""
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import dataclasses
 import statistics
+from typing import Any
 
-from egojax.data.dataset import Dataset
-from egojax.data.index import Clip
-from egojax.errors import UserError
-from egojax.evaluation.actions import score_actions
-from egojax.evaluation.gaze import full_protocol
-from egojax.inference.model import Model
+from egojax.evaluation.evaluators import evaluators_for
+from egojax.evaluation.passes import Scoring
 from egojax.system import hosts
-from egojax.system.files import digest
 from egojax.training.logs import VALIDATION_FILE, LogFolder
 from egojax.weights.checkpoints import CheckpointWriter
+from egojax.weights.finding import BEST_FOLDER
 from egojax.weights.storage import saved_steps
-
-BEST_FOLDER = "best"
-
-
-def hold_out(clips: list[Clip], share: float) -> tuple[list[Clip], list[Clip]]:
-    """Clips to train on, and clips of other recordings. Runs with other seeds hold out the same."""
-    if not share:
-        return clips, []
-    sizes = collections.Counter(clip.recording for clip in clips)
-    if len(sizes) < 2:
-        raise UserError("validation.share: the split has one recording, so none can be held out")
-    held: set[str] = set()
-    for recording in sorted(sizes, key=digest)[:-1]:
-        if sum(sizes[name] for name in held) < share * len(clips):
-            held.add(recording)
-    return [c for c in clips if c.recording not in held], [c for c in clips if c.recording in held]
 
 
 class Validator:
-    """Scores a model, and keeps it in `best/` if no earlier one scored as much."""
+    """Scores a model, and keeps it in `best/` if no earlier one scored as much.
 
-    def __init__(self, dataset: Dataset, clips: list[Clip], logs: LogFolder | None) -> None:
-        self._dataset, self._clips, self._logs = dataset, clips, logs
-        self._lines = hosts.gather(logs and logs.lines(VALIDATION_FILE))[0]
+    Args:
+        metrics: The figures whose mean is the score, each with its sign.
+    """
 
-    def __call__(self, step: int, model: Model) -> None:
-        if any(line["step"] == step for line in self._lines):
+    def __init__(self, metrics: dict[str, int], logs: LogFolder | None) -> None:
+        self._metrics, self._logs = metrics, logs
+        self.lines = hosts.gather(logs and logs.lines(VALIDATION_FILE))[0]
+
+    def __call__(self, step: int, scoring: Scoring) -> None:
+        if any(line["step"] == step for line in self.lines):
             return
-        spec, scores = model.config, {}
-        if model.task.predicts_actions:
-            result, _ = score_actions(model, self._dataset, self._clips)
-            scores["mean_class_accuracy"] = result["mean_class_accuracy"]
-        if model.task.draws_heatmaps:
-            gaze = full_protocol(model, self._dataset, self._clips, "validating")
-            assert gaze is not None  # The plan has checked that there are fixations.
-            scores["f1"] = gaze["f1"]
-            spec = dataclasses.replace(spec, threshold=gaze["threshold"])
-        line = {"step": step, "score": statistics.mean(scores.values()), **scores}
+        model, scores = scoring.model, dict[str, Any]()
+        for evaluator in evaluators_for(model.task).values():
+            scores |= evaluator.validate(scoring)
+        spec = dataclasses.replace(model.config, threshold=scores.pop("threshold", None))
+        score = statistics.mean(sign * scores[name] for name, sign in self._metrics.items())
+        line = {"step": step, "score": score, **scores}
         if self._logs:
             best = self._logs.run / BEST_FOLDER
-            leads = all(line["score"] > earlier["score"] for earlier in self._lines)
+            leads = all(score > earlier["score"] for earlier in self.lines)
             if leads and step not in saved_steps(best):
                 with contextlib.closing(CheckpointWriter(best, kept=1)) as writer:
                     writer.save(step, spec, variables=model.variables)
             self._logs.append(VALIDATION_FILE, line)
             self._logs.publish()
-        self._lines.append(line)
+        self.lines.append(line)
+
+    def summary(self) -> str:
+        """Says which step was best, and what it scored."""
+        best = max(self.lines, key=lambda line: line["score"])
+        figures = ", ".join(f"{name.replace('_', ' ')} {best[name]:.3f}" for name in self._metrics)
+        return f"step {best['step']} did best on the validation footage, with {figures}"

@@ -6,14 +6,13 @@ import collections
 from collections.abc import Iterator
 
 import numpy as np
-from ml_collections import ConfigDict
 
 from egojax.data.dataset import Dataset
 from egojax.data.gaze import Event
 from egojax.data.pipeline import make_augmenter
 from egojax.errors import UserError
 from egojax.tasks.build import build
-from egojax.training.config import checking_config, model_spec
+from egojax.training.recipe import Recipe, checking_config
 from egojax.viz.plots import Picture, as_label, panels
 
 MOST_CLIPS = 64
@@ -50,20 +49,20 @@ def summary_lines(data: Dataset) -> Iterator[str]:
 
 
 def show_dataset(
-    data: Dataset, config: ConfigDict, split: str | None = None, clips: int = 6
+    data: Dataset, recipe: Recipe, split: str | None = None, clips: int = 6
 ) -> Picture:
     """A row for each clip, as training would draw it, with the gaze and the model's target."""
     if not 1 <= clips <= MOST_CLIPS:
         raise UserError(f"clips is {clips}; give 1 to {MOST_CLIPS}")
-    spec = model_spec(config)
-    task, rng = build(spec), np.random.default_rng(config.seed)
+    spec = recipe.spec
+    task, rng = build(spec), np.random.default_rng(recipe.seed)
     labelled = data.splits_with_actions() if task.predicts_actions else []
     listed = data.clips(split := split or (labelled or list(data.index.splits))[0])
     if task.predicts_actions:
         data.actions(split)
     data.fingerprint_for(spec.preprocessing)
     with checking_config():
-        augmenter = make_augmenter(data, spec.preprocessing, **config.augmentation)
+        augmenter = make_augmenter(data, spec.preprocessing, **recipe.augmentation)
     length = spec.preprocessing.frames
     shown = np.linspace(0, length - 1, min(length, _COLUMNS)).astype(int)
     figure, axes = panels(clips, len(shown), (1.7, 1.95))

@@ -1,1 +1,1 @@
-"""Orbax checkpoints and exports, and the import of PyTorch files."""
+"""Orbax storage, and loaders for PyTorch files and the Hugging Face Hub."""

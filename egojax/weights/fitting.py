@@ -1,8 +1,7 @@
-"""Fitting another model's weights to a spec. Each one is loaded, new by design, or an error."""
+"""Fitting another model's weights to a spec. None is skipped in silence."""
 
 from __future__ import annotations
 
-import collections
 import dataclasses
 import re
 from collections.abc import Iterable, Sequence
@@ -12,19 +11,13 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from egojax.errors import UserError
-from egojax.models.weight_tables import Layout, StateDict
-from egojax.tasks.build import build
+from egojax.models.weight_tables import StateDict
+from egojax.tasks.build import build, weight_table
 from egojax.tasks.spec import ModelSpec
-from egojax.tasks.task import Variables
-from egojax.weights import gaze_attention_layout, glc_layout
+from egojax.tasks.task import Task, Variables
 from egojax.weights.patterns import matching
 
-LAYOUTS = {
-    "glc": glc_layout.LAYOUT,
-    "glc_action": glc_layout.LAYOUT,
-    "joint": dataclasses.replace(glc_layout.LAYOUT, added="params/head/.*"),
-    "gaze_attention": gaze_attention_layout.LAYOUT,
-}
+_FEW = 32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,50 +32,32 @@ class Imported:
         new = len(self.spec.untrained)
         loaded = len(jax.tree.leaves(self.variables)) - new
         names = ", ".join(self.dropped[:8]) + (", ..." if self.dropped[8:] else "")
-        dropped = f", {len(self.dropped)} dropped by design ({names})" if self.dropped else ""
-        return f"{loaded} arrays loaded, {new} new by design{dropped}"
-
-
-def layout_of(spec: ModelSpec, subject: str) -> Layout:
-    if spec.architecture not in LAYOUTS:
-        raise UserError(f"{subject}: {spec.architecture!r} has no PyTorch layout to convert by")
-    return LAYOUTS[spec.architecture]
-
-
-def export_state_dict(spec: ModelSpec, variables: Variables) -> StateDict:
-    layout, module = LAYOUTS[spec.architecture], build(spec).module
-    flat = flatten_dict(variables, sep="/")
-    parts = collections.defaultdict(list)
-    for path in sorted(flat, key=lambda path: layout.source_of(path).part):
-        written = layout.source_of(path).write(np.asarray(flat[path], np.float32), module)
-        for key, array in written.items():
-            parts[key].append(array)
-    counters = [key.replace("running_mean", "num_batches_tracked") for key in parts]
-    state = {key: np.zeros((), np.int64) for key in counters}
-    return state | {key: np.concatenate(arrays) for key, arrays in parts.items()}
+        dropped = f", and {len(self.dropped)} that are not needed ({names})" if self.dropped else ""
+        return f"{loaded} arrays loaded, {new} that start anew{dropped}"
 
 
 def import_state_dicts(
     files: Sequence[tuple[str, StateDict]], spec: ModelSpec, seed: int = 0, new: str = ""
 ) -> Imported:
     """`files` are the names and contents of the files that together hold one model."""
-    layout = layout_of(spec, files[0][0])
+    table, task = weight_table(spec), build(spec)
     state: StateDict = {}
     origin = " + ".join(name for name, _ in files)
     for name, contents in files:
-        contents = layout.rename({k: v for k, v in contents.items() if "num_batches" not in k})
+        contents = table.rename({k: v for k, v in contents.items() if "num_batches" not in k})
         if twice := contents.keys() & state.keys():
             raise UserError(
                 f"{name}: an earlier file holds {_some(twice)} too; give each part once"
             )
         state |= contents
-    starting_point = layout.is_starting_point(set(state))
+    starting_point = table.is_starting_point(set(state))
     unused, converted = set(state), {}
     replaced: set[str] = set()
-    for name in flatten_dict(build(spec).variable_shapes(), sep="/"):
-        source = layout.source_of(name)
+    for name in flatten_dict(task.variable_shapes(), sep="/"):
+        if not (source := table.source_of(name)):
+            continue
         keys = source.keys
-        if starting_point and re.fullmatch(layout.new, name):
+        if starting_point and re.fullmatch(table.new, name):
             replaced.update(keys)
         elif all(key in state for key in keys):
             unused.difference_update(keys)
@@ -92,37 +67,41 @@ def import_state_dicts(
                 raise _another_model(
                     origin, f"{keys[0]} has shape {state[keys[0]].shape}"
                 ) from None
-    if starting_point:
-        spec = dataclasses.replace(spec, trained_on=())
     leftovers = {key: state[key] for key in unused - replaced}
-    imported = fit_weights(converted | leftovers, spec, origin, seed, starting_point, new)
+    imported = fit_weights(converted | leftovers, spec, origin, seed, starting_point, new, task)
     return dataclasses.replace(imported, dropped=tuple(sorted(unused)))
 
 
 def fit_weights(
-    arrays: StateDict, spec: ModelSpec, origin: str, seed: int, starting_point: bool, new: str = ""
+    arrays: StateDict,
+    spec: ModelSpec,
+    origin: str,
+    seed: int,
+    starting_point: bool,
+    new: str = "",
+    task: Task | None = None,
 ) -> Imported:
     """What matches the patterns `new` is drawn anew, whatever `arrays` has or lacks there."""
-    task, layout = build(spec), LAYOUTS.get(spec.architecture) if starting_point else None
+    task, table = task or build(spec), weight_table(spec)
     wanted = flatten_dict(task.variable_shapes(), sep="/")
     marked = matching(new, wanted.keys() | arrays.keys(), "new")
     arrays = {name: array for name, array in arrays.items() if name not in marked}
     absent, unused = [name for name in wanted if name not in arrays], arrays.keys() - wanted.keys()
-    dropped = _matching(layout.dropped, unused) if layout else []
+    dropped = _matching(table.dropped, unused) if starting_point else []
     if extra := unused - set(dropped):
         raise _another_model(origin, f"there is no place for {_some(extra)}")
-    allowed = _matching(layout.new, absent) if layout else []
-    if layout and set(together := _matching(layout.new_together, wanted)) <= set(absent):
+    allowed = _matching(table.new, absent) if starting_point else []
+    if starting_point and set(together := _matching(table.new_together, wanted)) <= set(absent):
         allowed += together
-    if spec.architecture in LAYOUTS:
-        allowed += _matching(LAYOUTS[spec.architecture].added, absent)
+    if arrays:
+        allowed += _matching(table.added, absent)
     if missing := set(absent) - set(allowed) - marked:
         raise _another_model(origin, f"it lacks {_some(missing)}")
 
     fitted = {}
     for name in (name for name in wanted if name in arrays):
         array, shape = arrays[name], wanted[name].shape
-        if name.endswith("_position") and starting_point and array.shape[-1] == shape[-1]:
+        if starting_point and re.fullmatch(table.resized, name) and array.shape[-1] == shape[-1]:
             # As a grid, and in time as a line: resizing a flat list would shear the rows.
             array = jax.image.resize(array.astype(np.float32), shape, "linear", antialias=False)
         if array.shape != shape:
@@ -131,12 +110,22 @@ def fit_weights(
             raise UserError(f"{origin}: {name} holds NaN or infinity; use an earlier checkpoint")
         fitted[name] = np.ascontiguousarray(array, np.float32)
     if absent:
-        fitted = flatten_dict(task.init(jax.random.key(seed)), sep="/") | fitted
+        fitted = _drawn(task, seed, absent) | fitted
     return Imported(
         dataclasses.replace(spec, untrained=tuple(absent)),
         unflatten_dict(fitted, sep="/"),
         tuple(sorted(dropped)),
     )
+
+
+def _drawn(task: Task, seed: int, names: list[str]) -> StateDict:
+    """Compiled, the weights that are loaded are never drawn. For many, compiling takes longer."""
+
+    def draw(key: jax.Array) -> StateDict:
+        weights = flatten_dict(task.init(key), sep="/")
+        return {name: weights[name] for name in names}
+
+    return (jax.jit(draw) if len(names) <= _FEW else draw)(jax.random.key(seed))
 
 
 def _matching(pattern: str, names: Iterable[str]) -> list[str]:

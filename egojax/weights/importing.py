@@ -1,37 +1,54 @@
-"""Taking weights from a PyTorch file or a saved model, for `import` and `train --init`."""
+"""Taking weights from PyTorch files, a saved model or the Hub, for `import` and `train --init`."""
 
 from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
-from pathlib import Path
 
 from flax.traverse_util import flatten_dict
 
-from egojax.tasks.build import build
-from egojax.tasks.spec import ModelSpec, numbered_classes
+from egojax.system.buckets import PathLike
+from egojax.tasks.build import build, weight_table
+from egojax.tasks.spec import ModelSpec, TrainingData, numbered_classes
+from egojax.weights.finding import find_model, locate, read_model
 from egojax.weights.fitting import Imported, fit_weights, import_state_dicts
-from egojax.weights.storage import find_model, read_model
-from egojax.weights.torch_files import read_state_dict
+from egojax.weights.history import history_of
+from egojax.weights.torch_files import read_weight_file
 
 
 def import_weights(
-    paths: Sequence[Path], spec: ModelSpec, seed: int = 0, new: str = ""
+    sources: Sequence[PathLike],
+    spec: ModelSpec,
+    seed: int = 0,
+    new: str = "",
+    dataset: TrainingData | None = None,
+    assume_dataset: bool = False,
 ) -> Imported:
-    """From PyTorch files, which are taken to have seen `spec.trained_on`, or one saved model."""
-    path, *others = paths
-    if others or not path.is_dir():
-        return import_state_dicts([(str(p), read_state_dict(p)) for p in paths], spec, seed, new)
+    """Fits one model, or the PyTorch files that together hold one, to `spec`.
+
+    Args:
+        seed: Of the weights that start at random.
+        new: Patterns for weights that do so whatever the source holds.
+        dataset: The one that `spec.classes` belong to.
+        assume_dataset: Take a file that does not tell its history to have been trained on that.
+    """
+    path, *others = paths = [locate(source) for source in sources]
+    if others or (path.suffix and not path.is_dir()) or path.is_file():
+        files = [(each, read_weight_file(each)) for each in paths]
+        table, assumed = weight_table(spec), dataset if assume_dataset else None
+        history = [entry for each in files for entry in history_of(*each, table, assumed)]
+        spec = dataclasses.replace(spec, trained_on=tuple(dict.fromkeys(history)))
+        return import_state_dicts([(str(p), file.state) for p, file in files], spec, seed, new)
     source, variables = read_model(find_model(path))
     flat = flatten_dict(variables, sep="/")
     trained = {name: array for name, array in flat.items() if name not in source.untrained}
     if spec.classes and source.classes not in ((), spec.classes):
         unnamed = source.classes == numbered_classes(len(spec.classes))
-        datasets = [[seen.dataset for seen in s.trained_on[-1:]] for s in (source, spec)]
-        if not (unnamed and datasets[0] == datasets[1]):
+        latest = [seen.dataset for seen in source.trained_on[-1:]]
+        if not (unnamed and dataset and latest == [dataset.dataset]):
             new = ",".join([new, *_sized_by_classes(spec)])
     spec = dataclasses.replace(spec, trained_on=source.trained_on)
-    return fit_weights(trained, spec, str(path), seed, bool(source.untrained), new)
+    return fit_weights(trained, spec, str(sources[0]), seed, bool(source.untrained), new)
 
 
 def _sized_by_classes(spec: ModelSpec) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fnmatch
+import re
 from collections.abc import Collection
 
 from flax.traverse_util import flatten_dict, unflatten_dict
@@ -22,6 +23,21 @@ def matching(patterns: str, paths: Collection[str], setting: str) -> set[str]:
             )
         chosen |= matches
     return chosen
+
+
+def factors_by_path(rules: str, paths: Collection[str]) -> dict[str, float]:
+    """Reads `PATTERN=FACTOR,...`. The first pattern that matches a path gives its factor."""
+    factors: dict[str, float] = {}
+    for rule in filter(str.strip, rules.split(",")):
+        pattern, _, factor = rule.partition("=")
+        if not re.fullmatch(r"(\d+\.?\d*|\.\d+)([eE]-?\d)?", factor.strip()):
+            raise UserError(
+                f"learning_rate_factors: {rule!r} is not a pattern and a factor of at least 0, "
+                "such as params/encoder/*=0.001"
+            )
+        matched = matching(pattern, paths, "learning_rate_factors")
+        factors = dict.fromkeys(matched, float(factor)) | factors
+    return factors
 
 
 def split(variables: Variables, paths: Collection[str]) -> tuple[Variables, Variables]:

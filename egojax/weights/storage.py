@@ -21,13 +21,15 @@ import orbax.checkpoint as ocp
 from flax.traverse_util import flatten_dict
 
 from egojax.errors import UserError, first_line
+from egojax.models.registry import NotRegistered
 from egojax.system import buckets
 from egojax.system.files import files_in, read_json, require_unused, staged, write_json
-from egojax.tasks.build import architectures, build
+from egojax.system.plugins import raised_in_users_code
+from egojax.tasks.build import build
 from egojax.tasks.spec import ModelSpec
 from egojax.tasks.task import Variables
 
-FORMAT = 1
+FORMAT = 2
 CHECKPOINTS_FOLDER = "checkpoints"
 SPEC_FILE = "spec/metadata"
 
@@ -89,7 +91,10 @@ def save_model(folder: Path, spec: ModelSpec, variables: Variables, **others: An
 
 
 def update_spec(folder: Path, spec: ModelSpec) -> None:
-    write_json(folder / SPEC_FILE, read_json(folder / SPEC_FILE, FORMAT) | spec.to_json())
+    write_json(
+        folder / SPEC_FILE,
+        read_json(folder / SPEC_FILE, FORMAT) | spec.to_json() | {"format": FORMAT},
+    )
 
 
 def saved_steps(run: Path) -> list[int]:
@@ -102,24 +107,6 @@ def checkpoint_folder(run: Path, step: int) -> Path:
     return run / CHECKPOINTS_FOLDER / str(step)
 
 
-def find_model(path: buckets.PathLike) -> Path:
-    """The folder itself, or a run's latest checkpoint."""
-    path = buckets.as_path(path)
-    if (path / SPEC_FILE).is_file():
-        return path
-    if steps := saved_steps(path):
-        return checkpoint_folder(path, steps[-1])
-    if path.is_file():
-        raise UserError(f"{path}: a model is a folder; convert a PyTorch file with `egojax import`")
-    if not path.exists():
-        raise UserError(f"{path}: no such model folder")
-    if (path / "metrics.jsonl").exists():
-        raise UserError(f"{path}: this run has no checkpoint yet; train it further")
-    if (path / "variables").exists():
-        raise _damaged(path, f"it has no {SPEC_FILE}")
-    raise UserError(f"{path}: not a model; give a run's folder or one that `egojax import` wrote")
-
-
 def read_spec(folder: Path) -> ModelSpec:
     fields = read_json(folder / SPEC_FILE, FORMAT)
     with _reading(folder):
@@ -128,11 +115,6 @@ def read_spec(folder: Path) -> ModelSpec:
 
 def read_model(folder: Path) -> tuple[ModelSpec, Variables]:
     spec = read_spec(folder)
-    if spec.architecture not in architectures():
-        raise UserError(
-            f"{folder}: its architecture, {spec.architecture!r}, is not registered; "
-            "import the code that defines it, or name that with --plugin"
-        )
     with _reading(folder):
         variables = _restore(folder / "variables")
     try:  # Orbax does not check shapes.
@@ -143,7 +125,11 @@ def read_model(folder: Path) -> tuple[ModelSpec, Variables]:
         )
         if wrong := found.items() ^ shapes.items():
             raise ValueError(f"they differ at {min(wrong)[0]}")
-    except Exception as error:  # The module may be a user's.
+    except NotRegistered as error:
+        raise UserError(f"{folder}: {error}") from None
+    except (ValueError, TypeError, LookupError) as error:
+        if raised_in_users_code(error):
+            raise
         raise UserError(
             f"{folder}: its weights are whole, but do not fit the model that its spec names "
             f"({first_line(error)}); use the spec and the code that they were saved with"

@@ -9,7 +9,7 @@ import pytest
 from egojax import estimators
 from egojax.tasks.build import build
 from egojax.weights.fitting import import_state_dicts
-from egojax.weights.torch_files import read_state_dict
+from egojax.weights.torch_files import read_weight_file
 from tests.parity.gaze_attention_case import SPEC, released_files
 
 pytestmark = pytest.mark.acceptance
@@ -22,7 +22,7 @@ TASK = build(SPEC)
 @pytest.fixture(scope="module")
 def head(real_data):
     files = released_files() | {
-        "attn": read_state_dict(real_data / "weights/i3d_iga_best1_attn.pt")
+        "attn": read_weight_file(real_data / "weights/i3d_iga_best1_attn.pt").state
     }
     variables = import_state_dicts(list(files.items()), SPEC).variables
     return {"params": {"head": variables["params"]["head"]}}

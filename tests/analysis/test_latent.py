@@ -9,7 +9,7 @@ import egojax
 from egojax import UserError, analysis, estimators
 from egojax.analysis import batches
 from egojax.tasks.build import build
-from egojax.training.config import model_spec
+from egojax.training.recipe import model_spec
 from tests.helpers import tiny_action_config
 
 

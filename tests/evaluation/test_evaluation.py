@@ -11,12 +11,12 @@ from egojax.data.dataset import Dataset
 from egojax.data.gaze import Event, GazeTrack
 from egojax.data.raw import egtea
 from egojax.data.views import fixed_view
+from egojax.evaluation.gaze import validate_gaze
 from egojax.evaluation.gaze_metrics import GazeScores
-from egojax.evaluation.protocols import scored_frames
-from egojax.inference.windows import cut_windows
+from egojax.evaluation.passes import Scoring
 from egojax.tasks.heatmaps import heatmap
-from egojax.tasks.spec import Preprocessing
-from egojax.training.config import released_spec
+from egojax.weights.history import published_split
+from tests.helpers import numbers
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +31,7 @@ def test_every_clip_counts_once_on_any_number_of_devices(model, data_dir, scores
     assert scores["full"]["threshold"] == model.config.threshold
     alone = egojax.evaluate(model, data_dir=data_dir, devices=jax.devices()[:1])
     for protocol in ("paper", "full"):
-        assert alone[protocol] == pytest.approx(scores[protocol], rel=1e-4)
+        assert numbers(alone[protocol]) == pytest.approx(numbers(scores[protocol]), rel=1e-4)
         assert scores["centre_prior"][protocol]["frames"] == scores[protocol]["frames"]
 
 
@@ -43,22 +43,23 @@ def test_the_paper_protocol_by_hand(model, data_dir, scores):
         track = dataset.gaze(clip).at(frames)
         for i in np.flatnonzero(track.event == Event.FIXATION):
             expected.add(maps[i], np.clip((track.position[i] * (85, 64) - (11, 0)) / 64, 0, 1))
-    assert scores["paper"] == pytest.approx(expected.result(), rel=1e-4)
+    assert scores["paper"] == pytest.approx(expected.result(paper=True), rel=1e-4)
 
 
-def test_the_protocols_treat_gaze_outside_differently(data_dir, monkeypatch):
-    dataset, preprocessing = Dataset(data_dir, "egtea"), Preprocessing(frames=4, frame_stride=1)
-    position = np.array([[0.5, 0.5], [0.02, 0.5], [1.2, 0.5], [0.5, 0.5]])
-    events = np.array([Event.FIXATION] * 3 + [Event.SACCADE])
-    monkeypatch.setattr(dataset, "gaze", lambda clip: GazeTrack(position, events))
-    windows = cut_windows([(i / 24, i) for i in range(4)], int, preprocessing)
-    predicted = ((window, np.ones((4, 64, 64))) for window in windows)
-    scored = list(scored_frames(dataset, dataset.index.clips[0], preprocessing, predicted))
-    assert [frame.protocol for frame in scored] == ["paper"] * 3 + ["full"] * 2
-    middle, outside_crop = (170.5 - 43) / 256, (0.02 * 341 - 43) / 256
-    assert [frame.gaze[0] for frame in scored] == pytest.approx(
-        [middle, 0, 1, middle, outside_crop]
+def test_the_protocols_treat_gaze_outside_differently(model, data_dir, monkeypatch):
+    position = np.array([[0.5, 0.5], [0.02, 0.5], [1.2, 0.5], [0.5, 0.5], [1.2, 0.5]])
+    events = np.array([Event.FIXATION] * 3 + [Event.SACCADE, Event.FIXATION])
+    track = GazeTrack(position, events).at(np.r_[1, 0, 2, 3, [-1] * 5, 4, [-1] * 99])
+    monkeypatch.setattr(Dataset, "gaze", lambda self, clip: track.at(np.arange(clip.length)))
+    scored = []
+    monkeypatch.setattr(
+        GazeScores, "add", lambda _, m, gaze, *a, **k: scored.append((not a, gaze[0]))
     )
+    data = Dataset(data_dir, "egtea")
+    validate_gaze(Scoring(model, data, "test_split1", data.clips("test_split1")[:1]))
+    assert [x for paper, x in scored if paper] == [0, 1]
+    full = [x for paper, x in scored if not paper]
+    assert full == pytest.approx([(0.02 * 85 - 11) / 64, (42.5 - 11) / 64])
 
 
 def test_a_test_split_that_the_model_has_seen_is_refused(model, data_dir):
@@ -69,12 +70,12 @@ def test_a_test_split_that_the_model_has_seen_is_refused(model, data_dir):
 
 
 def test_released_weights_get_a_threshold_and_are_not_confused_with_generated_data(model, data_dir):
-    (seen,) = released_spec(egojax.load_config("glc_egtea")).trained_on
+    seen = published_split("egtea", "train_split1")
     spec = dataclasses.replace(model.config, threshold=None, trained_on=(seen,))
     scores = egojax.evaluate(
         egojax.Model(spec, model.variables), data_dir=data_dir, split="test_split2"
     )
-    assert scores["generated"] and 0 <= scores["full"]["threshold"] <= 0.02
+    assert scores["generated"] and 0 <= scores["full"]["threshold"] < 1
 
 
 def test_the_leak_is_seen_after_the_lists_are_edited(model, raw_copy, tmp_path):

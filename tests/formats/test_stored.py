@@ -32,7 +32,10 @@ def test_a_run_and_an_export_score_the_dataset_as_they_did(stored):
         for k in then
     }
     for clip, sums in then["run"]["gaze"]["model"]["full"].items():
-        assert now["run"]["gaze"]["model"]["full"][clip] == pytest.approx(sums, rel=1e-3)
+        ours, count = np.array(now["run"]["gaze"]["model"]["full"][clip]), (len(sums) - 3) // 2
+        # Later versions add thresholds, and no longer give `full` an assumed field of view.
+        kept = [*ours[:2], *ours[3:].reshape(2, -1)[:, :count].ravel()]
+        assert kept == pytest.approx([*sums[:2], *sums[3:]], rel=1e-3)
     for clip, answer in then["export"]["actions"].items():
         np.testing.assert_allclose(
             now["export"]["actions"][clip]["logits"], answer["logits"], atol=1e-5

@@ -7,6 +7,7 @@ import pytest
 
 from egojax.data.dataset import Dataset
 from egojax.evaluation.gaze import choose_threshold
+from egojax.evaluation.passes import Scoring
 from egojax.inference import prediction
 from tests.helpers import noise
 
@@ -42,8 +43,8 @@ def test_predicting_videos_of_other_lengths(name, request, compiled, monkeypatch
 def test_scoring_other_clips(model, data_dir, compiled):
     dataset = Dataset(data_dir, "egtea")
     clips = dataset.clips("train_split1")
-    choose_threshold(model, dataset, clips[:4], 99)
+    choose_threshold(Scoring(model, dataset, "", clips[:4]), 99)
     assert (first := len(compiled))
     for others in (clips[4:], [dataclasses.replace(clips[0], length=9)]):
-        choose_threshold(model, dataset, others, 99)
+        choose_threshold(Scoring(model, dataset, "", others), 99)
     assert len(compiled) == first

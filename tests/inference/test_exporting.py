@@ -8,8 +8,8 @@ import pytest
 
 import egojax
 from egojax.cli import main
-from egojax.weights.fitting import export_state_dict, import_state_dicts
-from egojax.weights.torch_files import read_state_dict
+from egojax.weights.fitting import import_state_dicts
+from egojax.weights.torch_files import export_state_dict, read_weight_file
 from tests.helpers import assert_same_weights, in_acceptance, in_ci
 from tests.parity import gaze_attention_case, glc_case
 
@@ -60,7 +60,7 @@ def test_a_small_model_comes_back_from_the_authors_layout(request, fixture):
 def test_importing_then_exporting_returns_the_same_tensors(tmp_path, case):
     pytest.importorskip("torch")
     egojax.export(egojax.Model(case.SPEC, case.imported_variables()), tmp_path / "m", torch=True)
-    written = {path.stem: read_state_dict(path) for path in tmp_path.glob("m/torch/*")}
+    written = {path.stem: read_weight_file(path).state for path in tmp_path.glob("m/torch/*")}
     released = {"glc": case.released_weights()} if case is glc_case else case.released_files()
     assert {k: v.keys() for k, v in written.items()} == {k: v.keys() for k, v in released.items()}
     for file, state in released.items():

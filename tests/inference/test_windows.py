@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from egojax.inference.windows import cut_windows, heatmap_per_frame, in_batches
+from egojax.inference.windows import cut_windows, heatmap_per_frame
+from egojax.system.devices import in_batches
 from egojax.tasks.spec import Preprocessing
 
 PAPER = Preprocessing()

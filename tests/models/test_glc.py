@@ -4,9 +4,9 @@ import pytest
 from flax.traverse_util import flatten_dict
 
 from egojax import load_config
-from egojax.models.glc import Glc, suppression_bias
+from egojax.models.glc import glc, suppression_bias
 from egojax.tasks.build import build
-from egojax.training.config import model_spec
+from egojax.training.recipe import model_spec
 from tests.helpers import noise
 
 
@@ -42,7 +42,7 @@ def test_suppression_bias_is_a_numpy_constant():
 
 @pytest.mark.parametrize(("correlation", "seen"), [("global_local", 2), ("self_attention", 5)])
 def test_a_local_token_attends_to(model, correlation, seen):
-    module = model.module.clone(correlation=correlation, dtype="bfloat16")
+    module = glc("bfloat16", **model.config.settings | {"correlation": correlation})
     apply = jax.jit(lambda v, x: module.apply(v, x, mutable=["intermediates"]))
     outputs, state = apply(model.variables, noise(2, 64, 64)[None] / 255)
     weights = state["intermediates"]["encoder"]["correlation"]["attention"][0]
@@ -65,4 +65,4 @@ def test_initialisation_follows_the_released_code(model):
 )
 def test_impossible_settings_are_refused(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
-        Glc(**settings)
+        glc(**settings)

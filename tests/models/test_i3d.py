@@ -3,7 +3,7 @@ import jax
 import numpy as np
 import pytest
 
-from egojax.models.encoders.i3d import Unit
+from egojax.models.encoders.inception import Unit
 
 RNG = np.random.default_rng(0)
 X = 3 + RNG.normal(size=(4, 2, 6, 6, 3))

@@ -12,10 +12,10 @@ import numpy as np
 from flax.traverse_util import flatten_dict
 
 from egojax.estimators import realization_losses
+from egojax.models.encoders.i3d_weights import WEIGHTS
 from egojax.tasks.build import build
 from egojax.tasks.spec import ModelSpec, Preprocessing
 from egojax.weights.fitting import import_state_dicts
-from egojax.weights.gaze_attention_layout import LAYOUT
 from tests.parity.comparing import CASES, errors_against, gradient_summaries
 from tests.parity.synthetic import normal, state_dict
 
@@ -98,19 +98,17 @@ def inference_errors(variables):
 
 def training_errors(variables, dtype=np.float32):
     """The task's own loss terms, on the case's inputs, target and noise."""
-    task = build(SPEC)
-    task = dataclasses.replace(task, module=task.module.clone(dropout=0.0, dtype=dtype))
+    task = build(dataclasses.replace(SPEC, settings={"dropout": 0.0}))
+    task = dataclasses.replace(task, module=task.module.clone(dtype=dtype))
     variables = jax.tree.map(lambda array: array.astype(dtype), variables)
     target = jax.nn.softmax(3 * normal("gaze_target", (2, 3, 49)).astype(dtype)).at[1, 2].set(0)
     noise = np.load(CASES / "gaze_attention.npz")["gumbel"].astype(dtype)
 
     def loss(params, nudge, rgb, flow):
-        current = {**variables, "params": params}
-        outputs, _ = task.module.apply(
-            current, rgb, flow, True, method="encode", mutable=["batch_stats"]
-        )
+        current, keys = {**variables, "params": params}, jax.random.split(jax.random.key(0), 2)
+        outputs, _ = task.module.apply(current, rgb, flow, clip_keys=keys, mutable=["batch_stats"])
         one_clip = functools.partial(task.cross_entropy, current, task.epsilon(0))
-        logits, keys = outputs["gaze_logits"], jax.random.split(jax.random.key(0), 2)
+        logits = outputs["gaze_logits"]
         cross_entropy = jax.vmap(one_clip)(
             outputs["features"], logits + nudge, LABELS, keys, noise
         ).mean()
@@ -123,7 +121,7 @@ def training_errors(variables, dtype=np.float32):
     (grads, estimate), terms = gradients(
         variables["params"], np.zeros((2, 3, 7, 7), dtype), *_inputs(dtype)
     )
-    norms, probes = gradient_summaries("gaze_attention", grads, LAYOUT, released_weights())
+    norms, probes = gradient_summaries("gaze_attention", grads, WEIGHTS, released_weights())
     if dtype == np.float64:
         return errors_against("gaze_attention", {"grad_probes_float64": probes})
     terms |= {"train_direct_estimate": 2 * estimate.reshape(noise.shape), "grad_norms": norms}

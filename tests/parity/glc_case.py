@@ -10,11 +10,11 @@ import numpy as np
 from flax.traverse_util import flatten_dict
 
 from egojax.models.encoders.mvit_blocks import Block, Tokens
+from egojax.models.encoders.mvit_weights import WEIGHTS
 from egojax.tasks.build import build
 from egojax.tasks.heatmaps import heatmap_divergence
 from egojax.tasks.spec import ModelSpec, Preprocessing
 from egojax.weights.fitting import import_state_dicts
-from egojax.weights.glc_layout import LAYOUT
 from tests.parity.comparing import CASES, errors_against, gradient_summaries
 from tests.parity.synthetic import normal, state_dict
 
@@ -76,13 +76,14 @@ def inference_errors(variables):
 
 
 def training_errors(variables):
-    module = build(SPEC).module.clone(drop_path=0.0, correlation_drop_path=0.0)
+    no_drop_path = {"drop_path": 0.0, "correlation_drop_path": 0.0}
+    module = build(ModelSpec("glc", no_drop_path, SPEC.preprocessing)).module
     target = jax.nn.softmax(3 * normal("target", (2, 8, 4096))).reshape(2, 8, 64, 64)
 
     def loss(params, video):
         keys = jax.random.split(jax.random.key(0), 2)
         outputs, state = module.apply(
-            {**variables, "params": params}, video, keys, mutable=["batch_stats"]
+            {**variables, "params": params}, video, clip_keys=keys, mutable=["batch_stats"]
         )
         return heatmap_divergence(outputs["gaze_logits"], target).mean(), state
 
@@ -90,7 +91,7 @@ def training_errors(variables):
         variables["params"], video()
     )
 
-    norms, probes = gradient_summaries("glc_gaze", grads, LAYOUT, released_weights())
+    norms, probes = gradient_summaries("glc_gaze", grads, WEIGHTS, released_weights())
 
     # PyTorch stores the unbiased variance of the 2 x 4 x 16 x 16 cells, and Flax the biased one.
     before, after = (

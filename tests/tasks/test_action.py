@@ -9,10 +9,10 @@ import pytest
 from scipy.special import rel_entr, softmax
 
 from egojax import load_config
-from egojax.evaluation.action_metrics import ActionScores
-from egojax.tasks.action import latent_target
+from egojax.evaluation.action_metrics import action_scores
 from egojax.tasks.build import build
-from egojax.training.config import model_spec
+from egojax.tasks.latent_targets import latent_target
+from egojax.training.recipe import model_spec
 
 RNG = np.random.default_rng(0)
 
@@ -96,10 +96,10 @@ def test_a_latent_cell_is_drawn_at_its_centre(task):
 
 
 def test_scores_by_hand():
-    scores = ActionScores("abcdefg", {"verb": {0: 0, 1: 0, 6: 1}})
-    for predicted, action in [(0, 0), (0, 0), (1, 0), (1, 1), (2, 6)]:
-        scores.add(np.eye(7)[predicted] - np.arange(7) / 10, action)
-    result = scores.result()
+    logits = np.eye(7)[[0, 0, 1, 1, 2]] - np.arange(7) / 10
+    result = action_scores(
+        logits, np.array([0, 0, 0, 1, 6]), "abcdefg", {"verb": {0: 0, 1: 0, 6: 1}}
+    )
     assert result.pop("per_class") == pytest.approx({"a": 2 / 3, "b": 1, "g": 0})
     assert result == pytest.approx(
         {"mean_class_accuracy": 5 / 9, "top1": 0.6, "top5": 0.8, "verb": 0.8}

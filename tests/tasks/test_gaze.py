@@ -20,7 +20,7 @@ def score(maps, points, geometry=None, threshold=None):
     scores = GazeScores()
     for one_map, point in zip(maps, points, strict=True):
         scores.add(np.asarray(one_map), np.asarray(point), geometry or Geometry())
-    return scores.result(threshold)
+    return scores.result(threshold, paper=True)
 
 
 def target(x, y):
@@ -60,7 +60,7 @@ def test_gaze_outside_the_crop_counts_against_the_model():
     )
 
 
-def test_angular_error_follows_the_field_of_view():
+def test_the_papers_angular_error_takes_the_crop_as_60_degrees():
     assert score([target(0.5, 0.5)], [(1.0, 0.5)])["angular_error"] == pytest.approx(30, abs=1e-3)
 
 
@@ -96,3 +96,22 @@ def test_the_centre_prior_sits_on_the_fixations_and_beats_a_plain_fit():
     np.testing.assert_allclose(strongest_point(prior)[0], (0.4, 0.6), atol=0.02)
     plain = gaussian_filter(target(0.4, 0.6), 6.4)
     assert score([prior] * 300, fixations)["f1"] > score([plain] * 300, fixations)["f1"]
+
+
+@pytest.mark.parametrize("cells", range(1, 12))
+def test_a_target_on_a_coarse_map_peaks_at_the_nearest_cell_up_to_the_edges(cells):
+    along = np.linspace(-0.1, 1.1, 121)
+    targets = np.asarray(gaze_target(np.stack([along, along[::-1]], 1), cells))
+    np.testing.assert_allclose(targets.sum((1, 2)), 1, rtol=1e-5)
+    distances = np.abs(np.arange(cells) / cells - along[:, None])
+    at_peak = distances[np.arange(121), targets.sum(1).argmax(1)]
+    np.testing.assert_allclose(at_peak, distances.min(1), atol=1e-6)
+
+
+def test_a_broad_map_gets_a_threshold_past_glcs_last():
+    broad = gaussian_filter(target(0.5, 0.5), 10)
+    scores = GazeScores()
+    scores.add(broad, np.array([0.5, 0.5]))
+    assert scores.result(paper=True)["f1"] < 0.3
+    # Its level sets are circles around the gaze, so one of them is nearly the target's.
+    assert scores.result()["f1"] > 0.95 and scores.result()["threshold"] > 0.5

@@ -15,7 +15,7 @@ from egojax.data.video import Video
 from egojax.data.views import fixed_view
 from egojax.predicting.folder import write_prediction
 from egojax.tasks.build import build
-from egojax.training.config import model_spec
+from egojax.training.recipe import model_spec
 from tests.helpers import TINY_ACTION, encode, noise, tiny_action_config
 
 

@@ -1,7 +1,9 @@
 import pytest
+from ml_collections import ConfigDict
 
 from egojax import UserError, load_config
-from egojax.training.config import bundled_configs, model_spec
+from egojax.training.config import bundled_configs
+from egojax.training.recipe import model_spec
 
 
 @pytest.mark.parametrize("name", bundled_configs())
@@ -43,8 +45,28 @@ def test_a_config_file(tmp_path):
     path.write_text("from egojax.configs.demo import get_config\n")
     assert load_config(path).model.width == 16
     path.write_text("1 / 0\n")
-    with pytest.raises(UserError, match=r"mine\.py.*ZeroDivisionError"):
+    with pytest.raises(ZeroDivisionError) as raised:
         load_config(path)
+    assert raised.traceback[-1].path == path
     path.write_text("from egojax.configs.demo import *\nget_config().data.spilt = 'x'\n")
-    with pytest.raises(UserError, match="spilt"):
+    with pytest.raises(AttributeError, match="spilt"):
         load_config(path)
+
+
+@pytest.mark.parametrize(
+    ("current", "text", "value"),
+    [
+        ((), "(0.5, 0.9)", (0.5, 0.9)),
+        ((), "0.5", (0.5,)),
+        ((0.5,), "()", ()),
+        ((0.5,), "1", (1.0,)),
+        ([], "['A', 'b']", ["A", "b"]),
+        (None, "3", 3),
+        (None, "false", False),
+        (None, "a/Path", "a/Path"),
+        (None, "none", None),
+    ],
+)
+def test_a_setting_that_is_empty_or_none_can_be_overridden(current, text, value):
+    config = load_config(ConfigDict({"model": {"extra": current}}), {"model.extra": text})
+    assert config.model.extra == value and type(config.model.extra) is type(value)

@@ -9,9 +9,9 @@ from scipy.special import log_softmax, softmax
 
 import egojax
 from egojax.analysis import explain_clips
-from egojax.models.joint import latent_logits
+from egojax.models.glc import joint
 from egojax.tasks.build import build
-from egojax.training.config import model_spec
+from egojax.training.recipe import model_spec
 from tests.helpers import TINY, log_of, noise
 
 SMALL = {"model.depths": (1, 1, 1, 1), "model.width": 8, "input.frames": 2, "input.size": 64}
@@ -34,7 +34,7 @@ def test_the_loss_is_smoothed_and_mixed(task):
     logits = np.random.default_rng(0).normal(size=(2, 4)).astype(np.float32)
 
     class Fixed:
-        classes = 4
+        def __call__(self, rgb): ...
 
         def apply(self, *args, **kwargs):
             return {"class_logits": logits}, {}
@@ -48,7 +48,7 @@ def test_the_loss_is_smoothed_and_mixed(task):
 
 def test_the_latent_is_the_heatmaps_probability_in_each_cell():
     logits = np.random.default_rng(0).normal(0, 4, (1, 4, 16, 16))
-    pooled = latent_logits({"gaze_logits": logits, "features": np.zeros((1, 2, 2, 2, 1))})
+    pooled = joint().latent_logits({"gaze_logits": logits, "features": np.zeros((1, 2, 2, 2, 1))})
     maps = softmax(logits / 2, (2, 3))
     assert np.exp(pooled[0, 1, 0, 1]) == pytest.approx(maps[0, 2:, :8, 8:].sum() / 2, rel=1e-5)
     np.testing.assert_allclose(np.exp(pooled).sum((2, 3)), 1, rtol=1e-5)

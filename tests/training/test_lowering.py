@@ -6,7 +6,8 @@ import pytest
 from benchmarks.memory import abstract_step
 from egojax.ops import either
 from egojax.tasks.build import DTYPES, build
-from egojax.training.config import bundled_configs, load_config, model_spec
+from egojax.training.config import bundled_configs, load_config
+from egojax.training.recipe import model_spec
 from tests.helpers import in_acceptance, in_ci
 
 IN_CI = {("glc_finetune", "bfloat16"), ("gaze_attention_egtea", "bfloat16")}
@@ -27,5 +28,6 @@ def test_training_and_inference_lower_for_tpu_and_cuda(name, dtype, monkeypatch)
     for function, arguments, clips in ((step, state, batch), inference):
         exported = jax.export.export(jax.jit(function), platforms=["tpu", "cuda"])(arguments, clips)
         program = exported.mlir_module()
-        assert "stablehlo.convolution" in program and ("bf16" in program) == (dtype == "bfloat16")
+        assert ("stablehlo.convolution" in program) == ("live" not in name)
+        assert ("bf16" in program) == (dtype == "bfloat16")
         assert ("all_reduce" in program) == (arguments is state)

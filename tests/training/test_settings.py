@@ -17,10 +17,11 @@ import egojax
 from egojax import Preempted, UserError
 from egojax.data.dataset import Dataset
 from egojax.data.pipeline import Augmenter
+from egojax.data.splitting import hold_out
 from egojax.system.plugins import run_file
 from egojax.tasks.task import Total
 from egojax.training.plan import make_plan
-from egojax.training.validation import hold_out
+from egojax.training.recipe import resolve
 from egojax.weights import storage
 from tests.helpers import (
     EGOJAX,
@@ -159,7 +160,7 @@ def test_impossible_settings_are_refused(train, settings, cause):
 
 def test_the_recipe_is_rescaled_with_the_batch(data_dir):
     config = tiny_action_config(batch_size=48, reference_batch_size=24, steps=18_000)
-    plan = make_plan(config, data_dir)
+    plan = make_plan(resolve(config), data_dir)
     assert plan.steps == 9_000
     assert [plan.schedule(3_999), plan.schedule(4_000)] == pytest.approx([0.064, 0.0064])
     assert plan.task.epsilon(500) == pytest.approx(1000 / np.e)
@@ -169,10 +170,10 @@ def test_validation_holds_out_recordings_and_keeps_the_best(train, data_dir, tmp
     seen, augment = set(), Augmenter.__call__
     monkeypatch.setattr(Augmenter, "__call__", lambda *a: seen.add(a[1].recording) or augment(*a))
     train(
-        **{"validation.share": 0.2, "validation.every": 3, "optimizer.learning_rate": 0.1}, steps=8
+        **{"validation.share": 0.5, "validation.every": 3, "optimizer.learning_rate": 0.1}, steps=8
     )
     data, run = Dataset(data_dir, "egtea"), tmp_path / "run"
-    _, held = hold_out(data.clips("train_split1"), 0.2)
+    _, held = hold_out(data.clips("train_split1"), 0.5, 24)
     assert held and seen and not seen & {clip.recording for clip in held}
     assert not {clip.name for clip in held} & set(data.index.splits["test_split1"])
     lines = log_of(run, "validation.jsonl")

@@ -9,8 +9,8 @@ from egojax.data.pipeline import Augmenter
 from egojax.system.devices import DEVICE_AXIS, replicate
 from egojax.tasks.build import build
 from egojax.tasks.task import Total
-from egojax.training.config import model_spec
 from egojax.training.optimizer import AdamW, Sgd
+from egojax.training.recipe import model_spec
 from egojax.training.step import State, make_train_step
 from egojax.weights.patterns import matching
 from tests.helpers import in_acceptance, in_ci, noise, tiny_action_config
@@ -127,6 +127,8 @@ def test_untracked_frames_are_left_out(on_one_device):
 
 def test_untracked_frames_can_have_a_uniform_target(model):
     class Flat:
+        def __call__(self, rgb): ...
+
         def apply(self, *args, **kwargs):
             return {"gaze_logits": np.zeros((4, 2, 16, 16))}, {}
 

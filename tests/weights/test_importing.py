@@ -11,10 +11,10 @@ from flax.traverse_util import flatten_dict
 import egojax
 from egojax import UserError
 from egojax.cli import main
-from egojax.training.config import model_spec
+from egojax.training.recipe import model_spec
 from egojax.weights.fitting import import_state_dicts
 from egojax.weights.importing import import_weights
-from egojax.weights.torch_files import read_state_dict
+from egojax.weights.torch_files import read_weight_file
 from tests.helpers import tiny_config
 from tests.parity import gaze_attention_case
 from tests.parity.glc_case import CASES, SPEC, imported_variables, released_weights
@@ -115,7 +115,7 @@ def test_a_saved_model_starts_another_only_if_it_fits(run, model):
 def test_the_real_file_of_another_model_is_refused(real_data):
     pytest.importorskip("torch")
     path = real_data / "weights/i3d_iga_best1_attn.pt"
-    assert read_state_dict(path)["fc.weight"].flat[0] == pytest.approx(0.05810694)
+    assert read_weight_file(path).state["fc.weight"].flat[0] == pytest.approx(0.05810694)
     with pytest.raises(UserError, match=r"attn\.pt: weights of another model"):
         import_weights([path], SPEC)
 
@@ -129,14 +129,18 @@ def test_loading_runs_no_code_from_the_file(tmp_path):
 
     torch.save({"model_state": MakesAFolder()}, tmp_path / "w.pt")
     with pytest.raises(UserError, match="plain weights"):
-        read_state_dict(tmp_path / "w.pt")
+        read_weight_file(tmp_path / "w.pt")
     assert not (tmp_path / "ran").exists()
 
 
 def real_head(real_data):
     torch = pytest.importorskip("torch")
     path = real_data / "weights/i3d_iga_best1_attn.pt"
-    return torch, path, {f"attn.{k}": torch.from_numpy(v) for k, v in read_state_dict(path).items()}
+    return (
+        torch,
+        path,
+        {f"attn.{k}": torch.from_numpy(v) for k, v in read_weight_file(path).state.items()},
+    )
 
 
 @pytest.mark.full_size

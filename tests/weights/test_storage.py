@@ -31,7 +31,7 @@ def test_nothing_is_overwritten(model, saved):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda spec: spec.update(format=2), "later egojax"),
+        (lambda spec: spec.update(format=3), "later egojax"),
         (lambda spec: spec.update(architecture="os.system"), "architecture"),
         (lambda spec: spec["settings"].update(width=16), "do not fit"),
     ],

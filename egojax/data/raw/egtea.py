@@ -52,6 +52,11 @@ def clip_path(raw: Path, clip: str) -> Path:
     return raw / CLIPS_FOLDER / recording_of(clip) / f"{clip}.mp4"
 
 
+def is_generated(video: Path) -> bool:
+    """Tells whether the video is a clip that `egojax synth` made, wherever it now is."""
+    return is_clip_name(video.stem) and bool(re.search(r"-Generated\d+$", recording_of(video.stem)))
+
+
 def gaze_path(raw: Path, recording: str) -> Path:
     """The official place, unless the file is where GLC's instructions put it."""
     folders = (raw / GAZE_FOLDER / GAZE_FOLDER, raw / GAZE_FOLDER)

@@ -48,6 +48,7 @@ def best_and_worst(results: Results, run: Run) -> dict[str, list[ShownClip]]:
             ranked.append((score, clip, "; ".join(notes)))
     ranked.sort(key=lambda entry: -entry[0])
     count, model = min(SHOWN, len(ranked) // 2), load(run.path)
+    model.warned = True  # The page says so itself, and knows the dataset's kind.
     return {
         title: [
             ShownClip(clip.name, note, _overlay(model, results.data, clip))

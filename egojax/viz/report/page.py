@@ -9,8 +9,9 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from pathlib import Path
 
-from egojax.analysis.results import RESAMPLES, Results, Row, Run, collect_results
+from egojax.analysis.results import Results, Row, Run, collect_results
 from egojax.errors import UserError
+from egojax.evaluation.intervals import RESAMPLES
 from egojax.system.buckets import PathLike
 from egojax.system.files import staged
 from egojax.viz.explanations import short_names
@@ -114,6 +115,7 @@ def _section(results: Results, groups: Groups, title: str, rows: list[Row]) -> I
     for name, runs in groups.items():
         if overlap := runs[0].scores["overlap"]:
             yield _notice(f"Not a test: {name} {overlap}.")
+        yield from (_notice(f"{name}: {note}") for note in runs[0].scores["notes"])
     if skipped := results.data.skipped(results.split):
         yield _notice(f"{len(skipped)} clip(s) that were skipped in preparing are not scored.")
     yield as_html(rows)

@@ -5,15 +5,15 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from egojax.models.encoders.i3d import BLOCKS, scaled
+from egojax.models.encoders.inception import BLOCKS, scaled
 from egojax.models.weight_tables import (
     CONVOLUTION,
     LINEAR,
     POINTWISE,
     SAME,
-    Layout,
     Source,
     StateDict,
+    WeightTable,
 )
 
 _STEM = "Conv3d_1a_7x7.conv3d.weight"
@@ -48,8 +48,11 @@ _LINEAR = {
 }
 
 
-def _source_of(path: str) -> Source:
-    _, scope, *blocks, layer, leaf = path.split("/")
+def _source_of(path: str) -> Source | None:
+    _, scope, *rest = path.replace("/encoder/", "/", 1).split("/")
+    if scope not in _SCOPES:
+        return None
+    *blocks, layer, leaf = rest
     prefix = ".".join([_SCOPES[scope], *(block.capitalize() for block in blocks)])
     part, name = _LEAVES[leaf]
     if layer in _LINEAR:
@@ -64,7 +67,7 @@ def _source_of(path: str) -> Source:
     return Source(
         keys,
         CONVOLUTION if leaf == "kernel" else SAME,
-        sizes=lambda module: [scaled(count, module.width) for count in channels],
+        sizes=lambda encoder: [scaled(count, encoder.width) for count in channels],
     )
 
 
@@ -93,11 +96,13 @@ def _rename(state: StateDict) -> StateDict:
     }
 
 
-LAYOUT = Layout(
+WEIGHTS = WeightTable(
     rename=_rename,
     source_of=_source_of,
     files=_files,
     is_starting_point=lambda keys: all(key.startswith("base.") for key in keys),
-    dropped=r"base\.model_(rgb\.logits|flow)\..*|\w+/flow/.*",
+    is_generic=lambda keys: any(".logits." in key for key in keys),  # Kinetics' classifier.
+    dropped=r"base\.model_(rgb\.logits|flow)\..*|\w+/(encoder/)?flow/.*",
     new=r"\w+/(gaze_network|head)/.*",
+    added="",
 )

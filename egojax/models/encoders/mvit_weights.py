@@ -13,9 +13,9 @@ from egojax.models.weight_tables import (
     POINTWISE,
     SAME,
     Conversion,
-    Layout,
     Source,
     StateDict,
+    WeightTable,
 )
 
 _DEPTHWISE = Conversion(
@@ -88,7 +88,9 @@ _TORCHVISION_TO_SLOWFAST = [
 ]
 
 
-def _source_of(path: str) -> Source:
+def _source_of(path: str) -> Source | None:
+    if path.split("/")[1] not in ("encoder", "decoder", "head"):
+        return None
     name = path.split("/", 1)[1]
     for pattern, replacement in _SCOPES:
         name = re.sub(pattern, replacement, name)  # type: ignore[call-overload]
@@ -104,7 +106,7 @@ def _rename(state: StateDict) -> StateDict:
     return state
 
 
-LAYOUT = Layout(
+WEIGHTS = WeightTable(
     rename=_rename,
     source_of=_source_of,
     files=lambda state: {"glc.pyth": {"model_state": state}},
@@ -113,4 +115,6 @@ LAYOUT = Layout(
     new=r"\w+/(decoder|head|encoder/(norm|global_embedding|correlation))/.*",
     # SlowFast leaves out a pool of stride 1, where GLC and torchvision keep it.
     new_together=r"params/encoder/block_1[45]/(key|value)/(pool|norm/.*)",
+    resized=r".*_position",
+    added="",
 )
