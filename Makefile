@@ -42,5 +42,5 @@ acceptance: .venv/torch-ready
 	touch $@
 
 .venv/torch-ready: .venv/dev-ready
-	$(BIN)/pip install --quiet torch==2.13.0
+	$(BIN)/pip install --quiet torch==2.13.0 transformers onnxruntime onnxscript
 	touch $@

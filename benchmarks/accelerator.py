@@ -6,15 +6,18 @@ PyTorch. Its arguments go to `python -m benchmarks`.
 
 from __future__ import annotations
 
+import dataclasses
+import importlib.util
 import sys
 
 import jax
 import numpy as np
 
-from benchmarks import models, run
-from benchmarks.batches import make_batch
+from benchmarks import encoders, models, run
+from benchmarks.batches import make_batch, random_variables
 from benchmarks.timing import alternate
 from egojax import ops
+from egojax.tasks.build import build
 
 
 def check(name: str, subject: models.Subject) -> bool:
@@ -32,6 +35,23 @@ def check(name: str, subject: models.Subject) -> bool:
     return finite and not failed
 
 
+def check_dinov2() -> bool:
+    """Against this machine's CPU, which the tests hold to `transformers`, with random weights."""
+    spec = encoders.dinov2_spec()
+    variables, batch = jax.device_get(random_variables(spec)), make_batch(spec, 2)
+    with jax.default_matmul_precision("highest"):
+        ours = jax.jit(build(spec).predict)(variables, batch)["features"]
+        with jax.default_device(jax.devices("cpu")[0]):
+            expected = np.asarray(jax.jit(build(spec).predict)(variables, batch)["features"])
+    error = np.abs(np.asarray(ours) - expected).max() / np.abs(expected).max()
+    settings = {**spec.settings, "gaze_head": {"name": "gaze_readout"}}
+    live = dataclasses.replace(spec, architecture="live_gaze", settings=settings)
+    train, _ = models.ours(models.SUBJECTS["glc"], live, True, batch, "bfloat16")
+    finite = all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(train()))
+    print(f"dinov2: {error:.1e} (limit 1e-05); bfloat16 step finite: {finite}", flush=True)
+    return bool(finite and error < 1e-5)
+
+
 def check_flow() -> bool:
     """On shifted textures, and without its peer: such a machine may have no video or OpenCV."""
     count = 2 if models.DEVICE == "cpu" else 24
@@ -45,8 +65,10 @@ def check_flow() -> bool:
 
 
 def main() -> None:
-    passed = [check(name, subject) for name, subject in models.SUBJECTS.items()] + [check_flow()]
-    run.main(["--rows", *run.DEVICE_ROWS, "--sizes", "large", *sys.argv[1:]])
+    passed = [check(name, subject) for name, subject in models.SUBJECTS.items()]
+    passed += [check_dinov2(), check_flow()]
+    rows = [*run.DEVICE_ROWS, *(["dinov2"] if importlib.util.find_spec("transformers") else [])]
+    run.main(["--rows", *rows, "--sizes", "large", *sys.argv[1:]])
     sys.exit(0 if all(passed) else 1)
 
 

@@ -16,7 +16,7 @@ from typing import Any
 import jax
 import torch
 
-from benchmarks import models
+from benchmarks import encoders, models
 from benchmarks.timing import Row, compare, hardware, measure
 from egojax.tasks.build import training_dtype
 
@@ -28,7 +28,7 @@ def _for_each_model(*works: str) -> list[str]:
 
 
 DEVICE_ROWS = [*_for_each_model("inference", "step"), "realizations"]
-ROWS = [*DEVICE_ROWS, "flow", *_for_each_model("loading", "predict", "overlay", "train")]
+ROWS = [*DEVICE_ROWS, "dinov2", "flow", *_for_each_model("loading", "predict", "overlay", "train")]
 ROWS += ["glc.checkpoint", "joint", "commands", "demo"]
 _ONE_SIZE = [*_for_each_model("train"), "glc.checkpoint", "demo"]
 
@@ -45,7 +45,10 @@ def _results(
 ) -> Iterator[tuple[str, Result]]:
     for name in (name for name in names if name in DEVICE_ROWS):
         yield name, measure(_device_row(name, large, args), args.dtype, args.rounds)
-    skipped = DEVICE_ROWS if large else [*DEVICE_ROWS, *_ONE_SIZE]
+    if "dinov2" in names:
+        row = encoders.dinov2_row(large, args.batch, args.dtype)
+        yield "dinov2", measure(row, args.dtype, 10 * args.rounds)  # A round is very short.
+    skipped = [*DEVICE_ROWS, "dinov2", *([] if large else _ONE_SIZE)]
     if not (others := [name for name in names if name not in skipped]):
         return
 

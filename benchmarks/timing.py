@@ -81,11 +81,16 @@ def measure(row: Row, dtype: str, rounds: int) -> dict[str, Any]:
 
 
 def matmul_rate(dtype: str) -> float:
-    """Operations a second on a large product: the most that a model could reach."""
+    """Operations a second on a large product, in JAX or on a CPU in PyTorch if that is faster."""
     side = 2048 if jax.default_backend() == "cpu" else 8192
     matrix, multiply = jnp.ones((side, side), dtype), jax.jit(jnp.matmul)
-    times = alternate({"matmul": lambda: multiply(matrix, matrix)}, 15)["matmul"]
-    return 2 * side**3 / min(times)
+    products: dict[str, Work] = {"jax": lambda: multiply(matrix, matrix)}
+    if jax.default_backend() == "cpu":
+        import torch
+
+        tensor = torch.ones(side, side, dtype=getattr(torch, dtype))
+        products["torch"] = lambda: tensor @ tensor
+    return 2 * side**3 / min(map(min, alternate(products, 15).values()))
 
 
 def hardware() -> str:

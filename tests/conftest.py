@@ -1,5 +1,7 @@
+import http.server
 import os
 import shutil
+import threading
 from pathlib import Path
 
 import jax
@@ -11,6 +13,8 @@ from hypothesis import HealthCheck, settings
 import egojax
 from egojax.data.synthetic.generating import synthesise
 from tests.helpers import REAL_DATA, TINY_FLOW, tiny_action_config, tiny_config
+from tests.hub import SMALL, Hub, write_tiny_dinov2
+from tests.scenes import TINY_LIVE, write_recording
 
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 4)
@@ -97,3 +101,50 @@ def action_run(data_dir, tmp_path_factory):
 @pytest.fixture(scope="session")
 def action_model(action_run):
     return egojax.load(action_run)
+
+
+@pytest.fixture(scope="session")
+def tiny_dinov2(tmp_path_factory):
+    return write_tiny_dinov2(tmp_path_factory.mktemp("hub") / SMALL)
+
+
+@pytest.fixture
+def hub(tiny_dinov2, tmp_path, monkeypatch):
+    """Points the Hub's client at a stand-in that has the tiny DINOv2, with an empty cache."""
+    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub)
+    server.root, server.requests, server.cut = tmp_path / "served", [], False
+    shutil.copytree(tiny_dinov2, server.root / SMALL)
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    address = f"http://127.0.0.1:{server.server_port}"
+    settings = {
+        "ENDPOINT": address,
+        "HUGGINGFACE_CO_URL_TEMPLATE": address + "/{repo_id}/resolve/{revision}/{filename}",
+        "HF_HUB_CACHE": str(tmp_path / "hub-cache"),
+        "HF_HUB_OFFLINE": False,
+    }
+    for name, value in settings.items():
+        monkeypatch.setattr(f"huggingface_hub.constants.{name}", value)
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+@pytest.fixture(scope="session")
+def recording(tmp_path_factory):
+    return write_recording(tmp_path_factory.mktemp("recordings") / "dots.mp4", seconds=20)
+
+
+@pytest.fixture(scope="session")
+def recording_data(recording, tmp_path_factory):
+    """One recording of 20 s, whose third fifth is the test split."""
+    folder = tmp_path_factory.mktemp("data")
+    egojax.prepare("recordings", recording.parent, data_dir=folder, fold=(3, 5))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def live_run(recording_data, tiny_dinov2, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs") / "live"
+    config = egojax.load_config("live_gaze_finetune", TINY_LIVE)
+    egojax.train(config, data_dir=recording_data, workdir=folder, init=tiny_dinov2)
+    return folder

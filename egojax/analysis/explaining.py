@@ -158,7 +158,7 @@ class ExplanationStream(GazeStream):
         }
         run = functools.partial(outermost_jit(summarise), model.variables)
         super().__init__(run, model.config, video, **options)
-        model.warn_if_unfit_for(video)
+        self.on_start = functools.partial(model.warn_if_unfit_for, video)
 
     def _inputs(self) -> Iterator[tuple[Window, Batch]]:
         for window, inputs in super()._inputs():

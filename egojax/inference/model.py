@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import flax.linen as nn
 import jax
 import numpy as np
+from tqdm import tqdm
 
 from egojax.data.raw.egtea import is_generated
 from egojax.errors import UserError
@@ -121,14 +122,15 @@ class Model:
             )
         run = functools.partial(self._summarise, self.variables)
         stream = GazeStream(run, self.config, video, **options)
-        self.warn_if_unfit_for(video)
+        stream.on_start = functools.partial(self.warn_if_unfit_for, video)
         return stream
 
     def warn_if_unfit_for(self, video: object) -> None:
         """Logs a warning, once, if it has seen only generated video and this is another kind."""
         generated = isinstance(video, str | os.PathLike) and is_generated(Path(video))
         if self.config.only_generated and not (generated or self.warned):
-            _log.warning("%s: %s", self.name, ONLY_GENERATED)
+            with tqdm.external_write_mode():
+                _log.warning("%s: %s", self.name, ONLY_GENERATED)
             self.warned = True
 
     @property

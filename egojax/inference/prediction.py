@@ -80,6 +80,7 @@ class GazeStream:
     """An iterable of `Gaze`. `Model.predict` explains the arguments.
 
     Attributes:
+        on_start: Is called before the first frame is read.
         on_features: If set, receives each window's feature times and features.
         on_action: If set, receives each window's `Action`.
     """
@@ -115,6 +116,7 @@ class GazeStream:
         self._model, self.stride = model, stride or tile
         self.view: View = fixed_view(self.size, self._preprocessing)
         self.region = tuple(self._to_pixels(np.array([[0.0, 0.0], [1.0, 1.0]])).ravel().tolist())
+        self.on_start: Callable[[], Any] = lambda: None
         self.on_features: FeatureSink | None = None
         self.on_action: Callable[[Action], Any] | None = None
 
@@ -126,6 +128,7 @@ class GazeStream:
             yield self._gaze(frame, time, heatmap if heatmap.size else None, action)
 
     def _each_frame(self) -> Iterator[tuple[int, float, np.ndarray, Action | None]]:
+        self.on_start()
         actions: collections.deque[Action] = collections.deque()
         for frame, (time, maps) in enumerate(heatmap_per_frame(self._predicted_windows(actions))):
             while len(actions) > 1 and actions[1].start <= time:

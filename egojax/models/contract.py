@@ -70,14 +70,15 @@ def log_heatmap(logits: Float[Array, "*frames h w"]) -> Float[Array, "*frames h 
 
 @functools.cache
 def parameters_of(function: Callable[..., Any]) -> frozenset[str]:
-    """Returns the names of a function's parameters, or of a module class's fields."""
+    """Returns the names of a module class's fields, or of a function's parameters, with `**`."""
     if dataclasses.is_dataclass(function):
         return frozenset(field.name for field in dataclasses.fields(function))
-    return frozenset(inspect.signature(function).parameters)
+    parameters = inspect.signature(function).parameters.values()
+    return frozenset("**" if each.kind is each.VAR_KEYWORD else each.name for each in parameters)
 
 
 def accepted(module: nn.Module, **offered: Any) -> dict[str, Any]:
-    """Returns those of the optional arguments that the module's `__call__` names."""
+    """Returns those of the optional arguments that the module's `__call__` takes."""
     names = parameters_of(type(module).__call__)
     if offered.get("clip_keys") is not None and "clip_keys" not in names:
         for flag in names & {"train", "training", "is_training", "deterministic"}:
@@ -85,7 +86,7 @@ def accepted(module: nn.Module, **offered: Any) -> dict[str, Any]:
                 f"{type(module).__name__} takes `{flag}`, which egojax never passes; take "
                 "`clip_keys=None` instead, which is None except in training"
             )
-    return {name: value for name, value in offered.items() if name in names}
+    return {name: value for name, value in offered.items() if names & {name, "**"}}
 
 
 def instantiate(

@@ -43,13 +43,19 @@ def download(source: object) -> Path:
     try:
         try:
             folder = fetch(CONFIG_FILE, revision).parent
-        except errors.EntryNotFoundError:
-            commit = fetch(SPEC_FILE, revision).parents[1].name
-            return Path(
+        except errors.EntryNotFoundError as error:
+            # With no config it may be an export. Without a network, only a cached one can be.
+            offline = isinstance(error, errors.LocalEntryNotFoundError)
+            spec = huggingface_hub.try_to_load_from_cache(repo, SPEC_FILE, revision=revision)
+            if offline and not isinstance(spec, str):
+                raise
+            folder = (Path(str(spec)) if offline else fetch(SPEC_FILE, revision)).parents[1]
+            if not offline:
+                weights = "variables/*"
                 huggingface_hub.snapshot_download(
-                    repo, revision=commit, allow_patterns="variables/*"
+                    repo, revision=folder.name, allow_patterns=weights, tqdm_class=tqdm
                 )
-            )
+            return folder
         encoder_spec(folder, name)  # A model that egojax lacks is refused before its download.
         return fetch(WEIGHTS_FILE, folder.name).parent
     except errors.RevisionNotFoundError:
@@ -67,7 +73,7 @@ def download(source: object) -> Path:
             error, errors.RepositoryNotFoundError | errors.HFValidationError
         ):
             raise UserError(
-                f"{name}: the Hub has no model of this name that you may read; check its spelling, "
+                f"{name}: the Hub has no such model that you may read; check its spelling, "
                 "or if it is private or gated, log in with `hf auth login`"
             ) from None
         raise UserError(

@@ -8,10 +8,11 @@ from egojax.data.synthetic.generating import plan_recordings
 from egojax.data.synthetic.scene import FPS, as_fractions
 from egojax.data.views import fixed_view
 from egojax.evaluation.gaze_metrics import GazeScores
-from egojax.evaluation.protocols import PROTOCOLS, scored_frames
-from egojax.inference.windows import cut_windows
+from egojax.evaluation.protocols import FullProtocol
+from egojax.inference.windows import cut_windows, heatmap_per_frame
 from egojax.tasks.heatmaps import gaze_target
-from egojax.training.config import load_config, model_spec
+from egojax.training.config import load_config
+from egojax.training.recipe import model_spec
 from tests.acceptance.commands import egojax, scores_of
 
 pytestmark = pytest.mark.acceptance
@@ -23,7 +24,7 @@ def oracle_f1(data_dir):
     dataset = Dataset(data_dir, "egtea")
     preprocessing = model_spec(load_config("demo")).preprocessing
     scenes = {clip.name: clip.scene for clips in plan_recordings(CLIPS, 0) for clip in clips}
-    scores = {protocol: GazeScores() for protocol in PROTOCOLS}
+    paper, full = GazeScores(), FullProtocol()
     for clip in dataset.clips("test_split1"):
         view, scene = fixed_view(clip.size, preprocessing), scenes[clip.name]
 
@@ -32,11 +33,15 @@ def oracle_f1(data_dir):
             # Squaring narrows the marks, so that the metric's thresholds can fit them exactly.
             return np.asarray(gaze_target(plates, 64)).max(0) ** 2
 
-        windows = cut_windows([(i / FPS,) * 2 for i in range(clip.length)], mark_all, preprocessing)
-        predicted = ((window, window.pictures) for window in windows)
-        for frame in scored_frames(dataset, clip, preprocessing, predicted):
-            scores[frame.protocol].add(*frame[1:])
-    return {protocol: one.result()["f1"] for protocol, one in scores.items()}
+        times, track = np.arange(clip.length) / FPS, dataset.gaze(clip)
+        windows = list(cut_windows(zip(times, times, strict=True), mark_all, preprocessing))
+        for frame, marks in zip(windows[0].frames, windows[0].pictures, strict=True):
+            if track.scored[frame]:
+                paper.add(marks, np.clip(view.from_frame(track.position[frame]), 0, 1))
+        for i, (time, marks) in enumerate(heatmap_per_frame((w, w.pictures) for w in windows)):
+            if track.scored[i] and track.in_frame[i]:
+                full.add(clip.name, time, marks, track.position[i], view, None)
+    return {"paper": paper.result(paper=True)["f1"], "full": full.overlaps.result()["f1"]}
 
 
 def test_a_longer_run_beats_the_oracle(tmp_path):
@@ -44,7 +49,7 @@ def test_a_longer_run_beats_the_oracle(tmp_path):
     _, seconds = egojax("demo", "--out", tmp_path, *longer)
     data = tmp_path / "glc/data"
     scores, oracle = scores_of(tmp_path / "glc/run", data), oracle_f1(data)
-    for protocol in PROTOCOLS:
+    for protocol in ("paper", "full"):
         f1, prior = scores[protocol]["f1"], scores["centre_prior"][protocol]["f1"]
         print(f"{protocol}: F1 {f1:.3f}, oracle {oracle[protocol]:.3f}, centre prior {prior:.3f}")
         assert f1 > oracle[protocol] > 2 * prior

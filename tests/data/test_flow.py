@@ -14,7 +14,8 @@ from egojax.data.raw import egtea
 from egojax.data.video import FrameSize, Video
 from egojax.data.views import View, fixed_view
 from egojax.inference.flow_inputs import window_flow
-from egojax.training.config import load_config, model_spec
+from egojax.training.config import load_config
+from egojax.training.recipe import model_spec
 from tests.helpers import TINY_FLOW
 
 VIEW = View((24, 18), (0, 0), (24, 18))

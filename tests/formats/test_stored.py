@@ -13,11 +13,16 @@ import simplejpeg
 
 import egojax
 from egojax import UserError
+from egojax.cli import main
 from egojax.data.dataset import Dataset
+from egojax.data.pipeline import Augmenter
 from egojax.data.views import View
-from tests.helpers import log_of
+from egojax.system.plugins import run_file
+from tests.helpers import OWN_MODEL, log_of, own_config
 
 RESUMED = {"model.width": 2, "input.size": 32, "batch_size": 4, "log_every": 1, "steps": 3}
+VALIDATED = {"data.dataset": "recordings", "data.split": "train", "input.size": 16}
+VALIDATED |= {"validation.share": 0.3, "validation.every": 2, "model.width": 2, "steps": 4}
 
 
 @pytest.fixture(params=["1"])
@@ -63,6 +68,24 @@ def test_the_run_resumes(stored):
     )
     *earlier, last = log_of(stored / "run")
     assert earlier == before and last["step"] == 3
+
+
+def test_a_run_with_validation_resumes_on_the_clips_that_it_had(stored, monkeypatch):
+    drawn, augment = set(), Augmenter.__call__
+    monkeypatch.setattr(Augmenter, "__call__", lambda *a: drawn.add(a[1].name) or augment(*a))
+    folders = {"data_dir": stored / "data", "workdir": stored / "validated"}
+    for steps in (4, 6):
+        model = egojax.train(own_config(**VALIDATED | {"steps": steps}), **folders)
+    assert [line["step"] for line in log_of(stored / "validated", "validation.jsonl")] == [2, 4, 6]
+    assert sorted(drawn) == json.loads((stored / "trained_clips.json").read_text())
+    assert egojax.evaluate(model, data_dir=stored / "data")["full"]["frames"] == 13
+
+
+def test_a_prediction_folder_is_known_to_be_finished(stored, capfd):
+    run_file(OWN_MODEL)
+    words = [stored / "validated", stored / "d.mp4", "--out", stored / "predictions"]
+    assert main(["predict", *map(str, words), "--no-overlay"]) == 0
+    assert "already finished" in capfd.readouterr().out
 
 
 @pytest.mark.parametrize(

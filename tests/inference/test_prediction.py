@@ -1,8 +1,10 @@
 from fractions import Fraction
 
+import jax
 import numpy as np
 import pytest
 
+import egojax
 from egojax import UserError
 from egojax.data.video import Video
 from egojax.inference.prediction import GazeStream
@@ -95,3 +97,13 @@ def test_a_file_and_its_frames_give_the_same_answer(model, tmp_path):
 def test_mistakes_are_explained(model, call, cause):
     with pytest.raises(UserError, match=cause):
         call(model)
+
+
+def test_assigning_variables_changes_what_is_predicted(run):
+    model, frames = egojax.load(run), noise(3)
+    before, fingerprint = model.predict(frames, fps=24).gaze, model.fingerprint
+    model.variables = model.task.init(jax.random.key(5))
+    after = model.predict(frames, fps=24).gaze
+    fresh = egojax.Model(model.config, model.variables)
+    np.testing.assert_array_equal(after, fresh.predict(frames, fps=24).gaze)
+    assert (after != before).any() and fresh.fingerprint == model.fingerprint != fingerprint

@@ -5,7 +5,8 @@ import pytest
 from egojax.analysis.explaining import explain_batch
 from egojax.tasks.build import build
 from egojax.tasks.spec import ModelSpec, Preprocessing
-from egojax.weights.fitting import export_state_dict, import_state_dicts
+from egojax.weights.fitting import import_state_dicts
+from egojax.weights.torch_files import export_state_dict
 from tests.parity import glc_case
 from tests.parity.comparing import CASES, errors_against
 from tests.parity.synthetic import state_dict

@@ -1,0 +1,90 @@
+"""DINOv2-S beside `transformers` and ONNX Runtime, with random weights."""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import torch
+
+from benchmarks.batches import make_batch, random_variables
+from benchmarks.models import DEVICE
+from benchmarks.timing import Row, Work, peak_bytes
+from egojax.models import Dinov2
+from egojax.ops import outermost_jit
+from egojax.system.processes import usable_cores
+from egojax.tasks.build import build
+from egojax.tasks.spec import ModelSpec, Preprocessing
+
+
+def dinov2_spec(size: int = 224) -> ModelSpec:
+    how = Preprocessing(1, 1, size=size, framing="whole", **Dinov2.pixel_settings())
+    return ModelSpec("composed", {"encoder": {"name": "dinov2"}}, how)
+
+
+def _flops(encoder: Dinov2, size: int) -> float:
+    patches, width = (size // encoder.patch) ** 2, encoder.width
+    tokens = patches + 1 + encoder.registers
+    block = 2 * tokens * width * ((4 + 2 * encoder.mlp_ratio) * width + 2 * tokens)
+    return encoder.depth * block + 2 * patches * 3 * encoder.patch**2 * width
+
+
+class _Peer(torch.nn.Module):
+    """Its table of positions already has the input's size, which spares it a resize."""
+
+    def __init__(self, encoder: Dinov2, size: int) -> None:
+        import transformers
+
+        super().__init__()
+        config: Any = transformers.Dinov2WithRegistersConfig
+        sizes = {"hidden_size": encoder.width, "num_attention_heads": encoder.heads}
+        self.model = transformers.AutoModel.from_config(
+            config(image_size=size, patch_size=encoder.patch, **sizes), attn_implementation="sdpa"
+        )
+
+    def forward(self, pixels: torch.Tensor) -> torch.Tensor:
+        return self.model(pixels).last_hidden_state
+
+
+def _onnx(peer: _Peer, pixels: torch.Tensor) -> Work:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = usable_cores()
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # Others have turns too.
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.onnx")
+        torch.onnx.export(peer, (pixels,), path, input_names=["pixels"], verbose=False)
+        session = onnxruntime.InferenceSession(path, options)
+    return lambda: session.run(None, {"pixels": pixels.numpy()})
+
+
+def dinov2_row(large: bool, frames: int | None, dtype: str) -> Row:
+    """Large is one frame at 224 pixels, and small is three at 112."""
+    size, frames = (224, frames or 1) if large else (112, frames or 3)
+    task = build(spec := dinov2_spec(size), dtype)
+    variables, batch = jax.device_put(random_variables(spec)), make_batch(spec, frames)
+    predict, encoder = outermost_jit(task.predict), task.module.parts.encoder
+    peer = _Peer(encoder, size).eval()
+    pixels = torch.tensor(np.array(task.inputs(batch)["rgb"][:, 0])).permute(0, 3, 1, 2)
+    peers = (
+        {"onnxruntime": _onnx(peer, pixels.contiguous())}
+        if dtype == "float32" and DEVICE == "cpu"
+        else {}
+    )
+    peer.to(DEVICE, getattr(torch, dtype))
+
+    def in_pytorch(model: Any) -> Work:
+        return torch.no_grad()(lambda: model(pixels.to(DEVICE, getattr(torch, dtype))).cpu())
+
+    peers |= {"eager": in_pytorch(peer), "compiled": in_pytorch(torch.compile(peer, dynamic=False))}
+    return Row(
+        f"{frames} frame(s) at {size} px",
+        lambda: predict(variables, batch),
+        peers,
+        lambda: peak_bytes(predict, variables, batch),
+        frames * _flops(encoder, size),
+    )
