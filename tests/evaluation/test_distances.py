@@ -14,9 +14,11 @@ from egojax.data.camera import Camera
 from egojax.data.dataset import Dataset
 from egojax.data.trackers.calibration import read_camera
 from egojax.data.video import FrameSize
+from egojax.data.views import View
 from egojax.evaluation.distances import distance_scores
 from egojax.evaluation.folds import evaluate_folds
-from tests.helpers import NEON_VIDEO, own_config
+from egojax.evaluation.protocols import VideoScores
+from tests.helpers import NEON_VIDEO, numbers, own_config
 from tests.scenes import SIDE, TINY_LIVE
 
 ON_RECORDINGS = {"data.dataset": "recordings", "data.split": "train"}
@@ -105,18 +107,25 @@ def test_predict_scores_only_the_frames_that_the_model_has_not_seen(live_run, re
     assert "same recording" in scores["notes"][0]
 
 
-def test_eval_and_predict_cut_the_same_windows(recording, tmp_path):
-    """At the video's own rate, only JPEG's rounding is left between them."""
-    data, run = tmp_path / "data", tmp_path / "run"
-    options = {"fold": (3, 5), "fps": 25, "jpeg_quality": 100, "clip_seconds": 1.3}
-    egojax.prepare("recordings", recording.parent, data_dir=data, **options)
-    settings = {"input.frames": 4, "input.fps": 25, "optimizer.learning_rate": 0.05, "steps": 60}
-    config = own_config(**ON_RECORDINGS, **settings, log_every=60, checkpoint_every=60)
-    egojax.train(config, data_dir=data, workdir=run)
-    ours, theirs = egojax.evaluate(run, data_dir=data)["full"], predicted(run, recording, tmp_path)
-    assert ours["frames"] == theirs["frames"] == 100
-    assert ours["f1"] == pytest.approx(theirs["f1"], abs=0.005)
-    assert ours["distance"]["mean"] == pytest.approx(theirs["distance"]["mean"], abs=0.003)
+def test_eval_and_predict_agree_on_the_same_pictures(recording_data, tmp_path):
+    """The test split starts at frame 192, in the middle of one of the windows of 36 frames."""
+    config = own_config(**ON_RECORDINGS, **{"input.frames": 4, "optimizer.learning_rate": 0.05})
+    model, data = (
+        egojax.train(config, data_dir=recording_data, workdir=tmp_path),
+        Dataset(recording_data, "recordings"),
+    )
+    whole = dataclasses.replace(data.index.clips[0], first=0, length=data.index.frames)
+    frames = data.render(whole, np.arange(whole.length), View((SIDE, SIDE), (0, 0), (SIDE, SIDE)))
+    stream, rows = model.stream(frames, fps=24), np.arange(whole.length)
+    video = VideoScores(stream, data.gaze(whole), (rows < 192) | (rows >= 288), None)
+    for gaze in stream:
+        video(gaze)
+    ours, theirs = (
+        egojax.evaluate(model, data_dir=recording_data)["full"],
+        video.result(model.config.threshold),
+    )
+    for name in ("frames", "f1", "auc", "distance"):
+        assert numbers(ours[name]) == pytest.approx(numbers(theirs[name]), rel=1e-4)
 
 
 def test_folds_of_one_recording_are_guarded_and_pooled(

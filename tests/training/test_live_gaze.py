@@ -48,7 +48,7 @@ def windows(recording_data):
 def test_it_learns_where_the_wearer_looks(live_run, recording_data):
     scores = egojax.evaluate(live_run, data_dir=recording_data)
     ours, prior = (each["full"]["distance"]["median"] for each in (scores, scores["centre_prior"]))
-    assert ours < 0.06 and prior > 0.25
+    assert ours < 0.5 / 6 and prior > 0.25  # Half a cell of the 6 x 6 tokens.
     assert scores["same_recording"] and scores["overlap"] is None
 
 

@@ -1,5 +1,6 @@
 import dataclasses
 
+import numpy as np
 import pytest
 import safetensors.numpy
 
@@ -19,6 +20,7 @@ def saved_as(model, path):
     return path
 
 
+@pytest.mark.slow
 def test_a_file_with_no_history_is_not_given_the_new_runs(model, data_dir, tmp_path):
     config = tiny_config(steps=1, **{"data.split": "train_split2"})
     file = saved_as(model, tmp_path / "mine.safetensors")
@@ -42,8 +44,6 @@ def test_the_released_weights_saw_split_1_whatever_the_config(model, data_dir, t
 @pytest.mark.slow
 def test_a_renamed_checkpoint_is_known_by_the_config_in_it(model, tmp_path):
     torch = pytest.importorskip("torch")
-    import numpy as np
-
     state = {
         k: torch.tensor(v) for k, v in export_state_dict(model.config, model.variables).items()
     }
