@@ -9,6 +9,11 @@ from typing import Any
 
 def add_gaze_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("for a gaze file that does not say these itself")
+    group.add_argument(
+        "--gaze-columns",
+        metavar="x=NAME,y=NAME,time=NAME",
+        help="which column holds what; also frame=, valid=, confidence=, blink= and event=",
+    )
     group.add_argument("--gaze-units", choices=["pixels", "fractions"])
     group.add_argument("--gaze-origin", choices=["top-left", "bottom-left"])
     group.add_argument("--gaze-time-unit", choices=["s", "ms", "us", "ns"])
@@ -21,7 +26,7 @@ def add_gaze_options(parser: argparse.ArgumentParser) -> None:
 
 
 def gaze_options(args: argparse.Namespace) -> dict[str, Any]:
-    names = ("units", "origin", "time_unit", "size", "start")
+    names = ("units", "origin", "time_unit", "size", "start", "columns")
     return {name: value for name in names if (value := vars(args).pop(f"gaze_{name}")) is not None}
 
 

@@ -29,11 +29,13 @@ class GazeTrack:
 
     Attributes:
         part_of_labelled: For a part of a recording, whether the whole has events.
+        source: The format and the columns that it was read from, in a few words.
     """
 
     position: Float[np.ndarray, "frames 2"]
     event: UInt8[np.ndarray, "frames"]
     part_of_labelled: bool = False
+    source: str = ""
 
     @classmethod
     def untracked(cls, frames: int) -> GazeTrack:
@@ -48,7 +50,7 @@ class GazeTrack:
         known = (frames >= 0) & (frames < len(self))
         chosen.position[known] = self.position[frames[known]]
         chosen.event[known] = self.event[frames[known]]
-        return dataclasses.replace(chosen, part_of_labelled=self.labels_events)
+        return dataclasses.replace(chosen, part_of_labelled=self.labels_events, source=self.source)
 
     @property
     def tracked(self) -> Bool[np.ndarray, "frames"]:

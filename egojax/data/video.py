@@ -8,6 +8,7 @@ import functools
 import itertools
 import math
 import os
+import re
 import struct
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     Image = UInt8[np.ndarray, "height width 3"]
 
 MOST_PIXELS = 8192 * 8192
+_NUMBERED_IMAGE = re.compile(r"(?!\.)(.*?)(\d+)(\D*\.(?:jpe?g|png|bmp|tiff?|webp))", re.IGNORECASE)
 # These store their duration. Others estimate it, too roughly to tell that the file was cut.
 _STATES_DURATION = ("matroska,webm", "flv", "mxf")
 _ONE_PACKET_A_FRAME = ("mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm")
@@ -49,20 +51,28 @@ class FrameSize:
 
 
 class Video:
-    """A video file. Each iteration decodes it from the start, in constant memory.
+    """A video file, or a folder of numbered images. Each iteration decodes it from the start.
+
+    Args:
+        fps: The rate of a folder of images. A file has its own.
 
     Attributes:
+        images: A folder's images, in order. A file has none.
         size: Of the first frame. Later frames of another size are scaled to it.
         fps: The nominal rate. Frames carry their true times.
         frame_count: As the header states it, or None.
     """
 
-    def __init__(self, path: str | os.PathLike[str], threads: int = 0) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], threads: int = 0, fps: float | None = None
+    ) -> None:
         self.path, self._threads = Path(path), threads
-        with self._open() as container:
+        self.images = _image_sequence(self.path, fps) if self.path.is_dir() else []
+        file = self.images[0] if self.images else self.path
+        with _open(file) as container:
             stream = self._stream(container)
             entries = stream.index_entries
-            if len(entries) and entries[-1].pos + entries[-1].size > self.path.stat().st_size:
+            if len(entries) and entries[-1].pos + entries[-1].size > file.stat().st_size:
                 raise self._damaged("its index points past its end")
             self.fps = float(stream.guessed_rate or stream.average_rate or 25)
             self.frame_count = stream.frames or None
@@ -70,6 +80,8 @@ class Video:
             first = next(self._decode(container), None)
         if first is None:
             raise self._damaged("it has no frames")
+        if self.images and fps:
+            self.fps, self.frame_count = float(fps), len(self.images)
         self._start = first.time
         self._transpose, self._flip_x, self._flip_y = _orientation(first)
         self.size = FrameSize(first.width, first.height, aspect)
@@ -79,19 +91,25 @@ class Video:
     def __iter__(self) -> Iterator[Frame]:
         reformatter = VideoReformatter()
         origin, previous = None, -1 / self.fps
-        with self._open() as container:
-            for frame in self._decode(container):
-                time = expected = previous + 1 / self.fps
-                if frame.time is not None:
-                    if origin is None or frame.time - origin < previous - 1:  # The clock restarted.
-                        origin = frame.time - expected
-                    time = max(frame.time - origin, previous + 1e-4)
-                previous = time
-                yield Frame(time, functools.partial(self._to_rgb, reformatter, frame))
+        for frame in self._frames():
+            time = expected = previous + 1 / self.fps
+            if frame.time is not None and not self.images:
+                if origin is None or frame.time - origin < previous - 1:  # The clock restarted.
+                    origin = frame.time - expected
+                time = max(frame.time - origin, previous + 1e-4)
+            previous = time
+            yield Frame(time, functools.partial(self._to_rgb, reformatter, frame))
+
+    def _frames(self) -> Iterator[av.VideoFrame]:
+        for file in self.images or [self.path]:
+            with _open(file) as container:
+                yield from self._decode(container)
 
     def times(self) -> Float[np.ndarray, "frames"]:
         """Those of iterating. Where each frame has one packet, they are found without decoding."""
-        with self._open() as container:
+        if self.images:
+            return np.arange(len(self.images)) / self.fps
+        with _open(self.path) as container:
             stream, stamps = self._stream(container), []
             if container.format.name in _ONE_PACKET_A_FRAME and self._start is not None:
                 with contextlib.suppress(av.FFmpegError):
@@ -118,21 +136,6 @@ class Video:
         return np.ascontiguousarray(
             image[:: -1 if self._flip_y else 1, :: -1 if self._flip_x else 1]
         )
-
-    def _open(self) -> av.container.InputContainer:
-        if not self.path.is_file():
-            cause = "is a folder; name the videos in it" if self.path.is_dir() else "no such file"
-            raise UserError(f"{self.path}: {cause}")
-        if not self.path.stat().st_size:
-            raise UserError(f"{self.path}: the file is empty; copy or download it again")
-        try:
-            # An absolute path is never read as a URL, and a playlist may name only local files.
-            options = {"protocol_whitelist": "file"}
-            return av.open(str(self.path.absolute()), options=options, **_ANY_METADATA)
-        except (av.FFmpegError, OSError) as error:
-            raise UserError(
-                f"{self.path}: not a video, or cut short ({first_line(error)}); check that it plays"
-            ) from None
 
     def _stream(self, container: av.container.InputContainer) -> av.VideoStream:
         stream = container.streams.best("video")
@@ -175,6 +178,45 @@ class Video:
 
     def _damaged(self, cause: str) -> UserError:
         return UserError(f"{self.path}: cut short or damaged ({cause}); copy or download it again")
+
+
+def _open(path: Path) -> av.container.InputContainer:
+    if not path.is_file():
+        raise UserError(f"{path}: no such file")
+    if not path.stat().st_size:
+        raise UserError(f"{path}: the file is empty; copy or download it again")
+    try:
+        # An absolute path is never read as a URL, and a playlist may name only local files.
+        options = {"protocol_whitelist": "file", "pattern_type": "none"}
+        return av.open(str(path.absolute()), options=options, **_ANY_METADATA)
+    except (av.FFmpegError, OSError) as error:
+        raise UserError(
+            f"{path}: not a video, or cut short ({first_line(error)}); check that it plays"
+        ) from None
+
+
+def numbered_images(folder: Path) -> list[Path]:
+    """Returns the images in `folder` whose names hold a number, in the order of those numbers."""
+    return [folder / match[0] for match in _numbered_names(folder)]
+
+
+def _numbered_names(folder: Path) -> list[re.Match[str]]:
+    matches = (_NUMBERED_IMAGE.fullmatch(path.name) for path in folder.iterdir())
+    return sorted(filter(None, matches), key=lambda match: (int(match[2]), match[0]))
+
+
+def _image_sequence(folder: Path, fps: float | None) -> list[Path]:
+    if not (names := _numbered_names(folder)):
+        raise UserError(f"{folder}: is a folder with no numbered images; name the videos in it")
+    if not (fps and 0 < fps <= 240):
+        raise UserError(f"{folder}: is a folder of images; give their rate, up to 240, as --fps")
+    for one, other in itertools.pairwise(names):
+        if one[1] != other[1] or int(other[2]) != int(one[2]) + 1:
+            raise UserError(
+                f"{folder}: {other[0]} is not the frame after {one[0]}; "
+                "keep one sequence of images in it, numbered without gaps"
+            )
+    return [folder / name[0] for name in names]
 
 
 def _orientation(frame: av.VideoFrame) -> tuple[bool, bool, bool]:

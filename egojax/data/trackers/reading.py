@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -21,6 +22,9 @@ from egojax.errors import UserError
 
 if TYPE_CHECKING:
     from jaxtyping import Float
+
+# Raised whenever a file comes to be read differently, so that older datasets are not reused.
+READER_VERSION = 2
 
 Reader = Callable[[Header, Scene], GazeTrack]
 
@@ -121,4 +125,4 @@ def _read(path: Path, scene: Scene, video: Path | None) -> GazeTrack:
             f"{path}: not a gaze file that egojax knows; "
             "a plain table needs a header with x, y, and time or frame"
         )
-    return reader(header, scene)
+    return dataclasses.replace(reader(header, scene), source="a table")

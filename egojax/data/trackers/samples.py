@@ -33,6 +33,7 @@ class GazeOptions:
         time_unit: `s`, `ms`, `us` or `ns`.
         size: (width, height) of the grid that pixels are in, if not the video's.
         start: The video's first frame, in the file's own time or frame numbers.
+        columns: Which column holds what, as in `x=NAME,y=NAME,time=NAME`.
     """
 
     units: str | None = None
@@ -40,6 +41,7 @@ class GazeOptions:
     time_unit: str | None = None
     size: tuple[int, int] | None = None
     start: str | float | None = None
+    columns: str | None = None
 
     def __post_init__(self) -> None:
         for value, known in (
