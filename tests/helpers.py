@@ -8,6 +8,7 @@ import av
 import jax
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import egojax
 from egojax.data.flow import Flow
@@ -154,3 +155,12 @@ def resave(text, how):
     separator = {"semicolons": ";", "tabs": "\t"}.get(how, ",")
     end = {"bom and crlf": "\r\n", "old mac": "\r"}.get(how, "\n")
     return end.join(map(separator.join, rows)).encode("utf-8-sig" if "bom" in how else "utf-8")
+
+
+def wandering(frames, seed=0, side=64, reach=60):
+    """One scene, seen by a camera whose path depends on the seed."""
+    scene = ndimage.gaussian_filter(np.random.default_rng(0).normal(128, 900, (200, 200)), 6)
+    steps = np.random.default_rng(seed).normal(size=(frames, 2))
+    corners = 68 + ndimage.gaussian_filter1d(steps, 6, axis=0) * reach / 2
+    greys = [ndimage.affine_transform(scene, [1, 1], c, (side, side), order=1) for c in corners]
+    return np.uint8(np.clip(greys, 0, 255))[..., None].repeat(3, -1)

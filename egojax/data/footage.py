@@ -55,11 +55,14 @@ class Signature:
     Attributes:
         seconds: Its length.
         opening: A digest of its first picture, or empty if that is blank.
+        plain_aspect: Its width over its height if it shows little but a plain ground, or else 0.
+            So little can agree by chance, and a copy must then have that shape too.
         curve: A few spatial frequencies of its pictures, over time.
     """
 
     seconds: float
     opening: str
+    plain_aspect: float
     curve: Curve
 
     def __str__(self) -> str:
@@ -67,15 +70,15 @@ class Signature:
         # With the sign in the lowest bit, the high bytes compress to almost nothing.
         planes = ((changes << 1) ^ (changes >> 15)).view(np.uint8).reshape(-1, 2).T
         packed = base64.b64encode(zlib.compress(planes.tobytes())).decode()
-        return f"{self.seconds:.3f} {self.opening} {packed}"
+        return f"{self.seconds:.3f} {self.opening} {self.plain_aspect:.3g} {packed}"
 
     @classmethod
     def parse(cls, text: str) -> Signature:
-        seconds, opening, packed = text.split(" ")
+        seconds, opening, aspect, packed = text.split(" ")
         low, high = np.frombuffer(zlib.decompress(base64.b64decode(packed)), "u1").reshape(2, -1)
         folded = low + 256 * high.astype(int)
         changes = ((folded >> 1) ^ -(folded & 1)).reshape(-1, len(_WAVES))
-        return cls(float(seconds), opening, changes.cumsum(0).astype(np.float32))
+        return cls(float(seconds), opening, float(aspect), changes.cumsum(0).astype(np.float32))
 
 
 class Signer:
@@ -83,7 +86,7 @@ class Signer:
 
     def __init__(self) -> None:
         self._times, self._layouts = array.array("d"), array.array("f")
-        self._opening, self._end = "", 0.0
+        self._opening, self._end, self._aspect, self._plain = "", 0.0, 0.0, 0
 
     def add(self, frame: Frame, converted: bool = True) -> None:
         """Takes every frame in turn, and looks at few of those that are not yet `converted`."""
@@ -95,6 +98,8 @@ class Signer:
         cells = np.asarray(grey.resize((_CELLS, _CELLS), PIL.Image.Resampling.BILINEAR), float)
         if not self._times and cells.std() > _LEAST_CONTRAST:
             self._opening = hashlib.sha256(grey.tobytes()).hexdigest()[:16]
+        self._aspect = image.shape[1] / len(image)
+        self._plain += int(np.median(np.abs(cells - np.median(cells))) < 1)
         waves = fft.dctn(cells, norm="ortho")[*_WAVES.T] / _CELLS
         self._times.append(frame.time)
         self._layouts.extend(waves * _STEPS / max(cells.std(), _LEAST_CONTRAST))
@@ -107,7 +112,8 @@ class Signer:
             for column in np.reshape(self._layouts, (-1, len(_WAVES))).T
         )
         curve = np.stack([column[margin:-margin:_PHASES].round() for column in columns], 1)
-        return Signature(self._end, self._opening, curve.astype(np.float32))
+        plain_aspect = self._aspect * (2 * self._plain > len(self._times))
+        return Signature(self._end, self._opening, plain_aspect, curve.astype(np.float32))
 
 
 def signature_of(frames: Iterable[Frame]) -> Signature:
@@ -120,7 +126,8 @@ def signature_of(frames: Iterable[Frame]) -> Signature:
 class Shared(NamedTuple):
     """Seconds `start` to `stop` of a video, which another shows `shift` seconds later.
 
-    `video` and `other` are places in the two lists that were compared.
+    `video` and `other` are places in the two lists that were compared. At a cut within an edited
+    video, the stretch can be up to a second too long.
     """
 
     video: int
@@ -135,8 +142,8 @@ def shared_footage(
 ) -> list[Shared]:
     """Finds the footage that `videos` share with `others`, or else with one another.
 
-    Its time grows with the amount of footage, and not with the number of pairs. Of a video that
-    has many copies, it finds some.
+    It looks each moment up in a tree, and never compares all pairs. Of a video that has many
+    copies, it finds some.
     """
     among_themselves, others = others is None, videos if others is None else others
     by_opening = collections.defaultdict(list)
@@ -153,6 +160,9 @@ def shared_footage(
         ]
         shared += [Shared(place, twin, 0, video.seconds, 0) for twin in twins]
         for match, shift in search.alignments(video.curve, {itself, *twins}):
+            aspects = video.plain_aspect, others[match].plain_aspect
+            if all(aspects) and max(aspects) > 1.05 * min(aspects):
+                continue
             spans = _matching_spans(video.curve, others[match].curve, shift)
             shared += [Shared(place, match, *span, shift / _RATE) for span in spans]
     return shared
@@ -198,7 +208,8 @@ class _Search:
         windows = _between_samples(curve, places.ravel()).reshape(*places.shape, -1)
         moving = _movement(windows) > _NOISE
         keys = self._keys(windows[moving])
-        distances, rows = self._tree.query(keys, _MOST_TRIED, eps=3, distance_upper_bound=1)
+        # A rough search is far quicker, and a copy has many moments to be found by.
+        distances, rows = self._tree.query(keys, _MOST_TRIED, eps=9, distance_upper_bound=1)
         near = distances < 1
         others, found_at = self._places[rows[near]].T
         shifts = found_at * _PHASES - starts[moving][np.nonzero(near)[0]]
@@ -224,7 +235,12 @@ def _matching_spans(curve: Curve, other: Curve, shift: float) -> Iterator[tuple[
     alike &= np.abs(differences.mean(1)).max(1) < _LAYOUT_CHANGE + movement
     edges = np.flatnonzero(np.diff(alike, prepend=False, append=False)).reshape(-1, 2)
     for first, stop in (edges + np.array([0, _WINDOW - 1])).tolist():
-        moved, mismatch = _movement(curve[places[first:stop]]), _movement(difference[first:stop])
-        long_enough = stop - first >= min(len(places), _LEAST_EXCERPT)
-        if long_enough and moved > _NOISE and mismatch < _MISMATCH * moved:
+        if stop - first < min(len(places), _LEAST_EXCERPT):
+            continue
+        # Where it ends before the videos do, its last samples may lie beyond a cut.
+        inner = slice(first + 3 * (first > 0), stop - 3 * (stop < len(places)))
+        moved, mismatch = _movement(curve[places[inner]]), _movement(difference[inner])
+        # The end of one video can agree with the start of another by chance, if only briefly.
+        weight = min((stop - first) / min(_LEAST_EXCERPT, len(curve), len(other)), 1)
+        if moved > _NOISE and mismatch < weight * _MISMATCH * moved:
             yield float(places[first] / _RATE), float(places[stop - 1] + 1) / _RATE + 2 * _MARGIN
