@@ -48,6 +48,11 @@ class StoredVideo:
     Attributes:
         footage: Its name in `Index.footage`, or None if format 1 did not record that.
         labels_events: Whether its tracker tells fixations from other gaze.
+        signature: What it shows, as `footage.Signature` writes it. Format 1 has none.
+        name: Its path in the folder of recordings, with no suffix.
+        gaze_file: The name of that file.
+        gaze_source: The format and the columns that were read from it.
+        tracked: The share of its frames that have gaze.
     """
 
     first: int
@@ -55,6 +60,12 @@ class StoredVideo:
     footage: str | None = None
     labels_events: bool = True
     camera: Camera | None = None
+    signature: str = ""
+    name: str = ""
+    recording: str = ""
+    gaze_file: str = ""
+    gaze_source: str = ""
+    tracked: float = 1.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,6 +83,12 @@ class Index:
         roles: For each split, `train`, `validation` or `test`.
         videos: Those that are stored whole, as a user's recordings are, in the table's order.
         gap: If one recording is split in time, the frames between its parts; otherwise None.
+        split_by: `published`, or for recordings `table`, `wearer`, `recording` or `time`.
+        wearers: For each of a user's recordings, its wearer, where that is known.
+        copies: Pairs of recordings that share footage.
+        left_out: For each video in the folder that is no recording, why.
+        files: For each video, the stamp and the digest of its file, to notice an edit.
+        reader: The version of the readers that its gaze came from.
     """
 
     name: str
@@ -89,6 +106,12 @@ class Index:
     roles: dict[str, str]
     videos: list[StoredVideo]
     gap: int | None
+    split_by: str = "published"
+    wearers: dict[str, str] = dataclasses.field(default_factory=dict)
+    copies: list[tuple[str, str]] = dataclasses.field(default_factory=list)
+    left_out: dict[str, str] = dataclasses.field(default_factory=dict)
+    files: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+    reader: int = 1
 
     @property
     def frames(self) -> int:
@@ -116,6 +139,7 @@ class Index:
             StoredVideo(**video | {"camera": (lens := video.get("camera")) and Camera(**lens)})
             for video in fields["videos"]
         ]
+        fields["copies"] = [tuple(pair) for pair in fields.get("copies", ())]
         return cls(**fields)
 
 
@@ -129,4 +153,4 @@ def _upgrade(fields: dict[str, Any]) -> None:
                 videos.append({"first": clip["first"], "length": 0})
             videos[-1]["length"] += clip["length"]
     roles = {name: TRAIN if name.startswith(TRAIN) else TEST for name in fields["splits"]}
-    fields.update(roles=roles, videos=videos, gap=None)
+    fields.update(roles=roles, videos=videos, gap=None, split_by="table" if videos else "published")

@@ -1,12 +1,15 @@
-"""Holding out footage: whole recordings, or a stretch of time with a gap on each side."""
+"""Holding out whole wearers or recordings, or a stretch of time with a gap on each side."""
 
 from __future__ import annotations
 
 import collections
 import dataclasses
 import math
+from collections.abc import Iterable
 
-from egojax.data.index import Clip
+from scipy.cluster.hierarchy import DisjointSet
+
+from egojax.data.index import Clip, Index
 from egojax.system.files import digest
 
 GAP_SECONDS = 1.0
@@ -42,29 +45,57 @@ def split_in_time(
     return outside, inside
 
 
-def hold_out(clips: list[Clip], share: float, fps: float) -> tuple[list[Clip], list[Clip]]:
+def joined(names: Iterable[str], links: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Returns for each name the least of those that links join it to, directly or not."""
+    sets = DisjointSet(names)
+    for one, other in links:
+        if one in sets and other in sets:
+            sets.merge(one, other)
+    least = {name: first for names in sets.subsets() for first in [min(names)] for name in names}
+    return {name: least[name] for name in sets}
+
+
+def hold_out(
+    clips: list[Clip], share: float, fps: float, index: Index | None = None
+) -> tuple[list[Clip], list[Clip]]:
     """Sets aside about `share` of the clips, whatever a run's seed.
 
-    It takes whole recordings if some come within a quarter of that share. Otherwise it takes the
-    end of every recording, after a gap.
+    Where the index names several wearers, it takes whole wearers. Otherwise it takes whole
+    recordings if some come within a quarter of that share, or else the end of every recording,
+    after a gap. Recordings that the index knows to share footage stay together.
 
     Returns:
         The clips to train on, and those that are held out.
     """
+    if not share:
+        return clips, []
     by_recording = collections.defaultdict(list)
     for clip in clips:
         by_recording[clip.recording].append(clip)
+    wearers, copies = (index.wearers, index.copies) if index else ({}, [])
+    first: dict[str, str] = {}
+    worn = [
+        (name, first.setdefault(wearers[name], name)) for name in by_recording if name in wearers
+    ]
+    groups = joined(by_recording, [*worn, *copies])
+    if not (by_wearer := bool(worn) and len(set(groups.values())) > 1):
+        groups = joined(by_recording, copies)
+    sizes = collections.Counter(groups[clip.recording] for clip in clips)
     wanted, count, held = share * len(clips), 0, set()
-    for name in sorted(by_recording, key=digest):
-        size = len(by_recording[name])
+    for name in sorted(sizes, key=digest):
+        size = sizes[name]
         if abs(count + size - wanted) < abs(count - wanted) and count + size <= 1.25 * wanted:
             count += size
             held.add(name)
-    if count >= 0.75 * wanted:
+    has_copies = len(sizes) < len(by_recording)
+    if len(sizes) > 1 and (count >= 0.75 * wanted or by_wearer or has_copies):
+        held = held or {min(sorted(sizes, key=digest), key=sizes.__getitem__)}
         return (
-            [clip for clip in clips if clip.recording not in held],
-            [clip for clip in clips if clip.recording in held],
+            [clip for clip in clips if groups[clip.recording] not in held],
+            [clip for clip in clips if groups[clip.recording] in held],
         )
+    if has_copies:  # All are of one take, whose end could be anywhere in a trimmed copy.
+        return _last_share(max(by_recording.values(), key=len), share, fps)
     parts = [_last_share(each, share, fps) for each in by_recording.values()]
     return [c for kept, _ in parts for c in kept], [c for _, last in parts for c in last]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import struct
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from pathlib import Path
@@ -15,14 +16,21 @@ if TYPE_CHECKING:
     from egojax.data.video import FrameSize, Image
 
 _TICK = Fraction(1, 120_000)
+_DRAWN_ON = "egojax drew on this video"
 
 
 @contextlib.contextmanager
 def write_video(
-    path: Path, size: FrameSize, fps: float, threads: int = 0
+    path: Path, size: FrameSize, fps: float, threads: int = 0, drawn_on: bool = False
 ) -> Iterator[Callable[[Image, float], None]]:
-    """Yields `write(image, seconds)`. Both sides of `size` must be even."""
+    """Yields `write(image, seconds)`. Both sides of `size` must be even.
+
+    Args:
+        drawn_on: Whether to tag it, so that it is never taken for a recording.
+    """
     with av.open(str(path.absolute()), "w", "mp4", options={"movflags": "+faststart"}) as container:
+        if drawn_on:
+            container.metadata["comment"] = _DRAWN_ON
         rate = Fraction(min(fps, 240)).limit_denominator(1001)
         # B-frames gain little at this preset, and at a variable rate they misstate the duration.
         options = {"preset": "superfast", "crf": "21", "bf": "0"}
@@ -49,3 +57,14 @@ def write_video(
 
         yield write
         container.mux(stream.encode(None))
+
+
+def is_drawn_on(path: Path) -> bool:
+    """Looks for that tag where it is written, which is far quicker than opening a video."""
+    with contextlib.suppress(OSError, struct.error), path.open("rb") as file:
+        (start,) = struct.unpack(">I", file.read(4))
+        file.seek(start)
+        size, kind = struct.unpack(">I4s", file.read(8))
+        file.seek(max(start + size - 256, 0))
+        return kind == b"moov" and _DRAWN_ON.encode() in file.read(256)
+    return False

@@ -3,28 +3,33 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Sequence
+import contextlib
+import dataclasses
+import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from egojax.data.raw.recordings import Found
+from egojax.data.raw.wearers import WEARER_COLUMN
 from egojax.data.tables import Header, Table, find_header
-from egojax.data.trackers.samples import MOST_SECONDS
+from egojax.data.trackers.samples import MOST_SECONDS, GazeOptions
 from egojax.errors import UserError
-from egojax.system.files import digest
 
-LAST_FIFTH = (5, 5)
 MOST_CLASSES = 10_000
-_COLUMNS = {
-    "recording": ("recording", "video", "file", "filename"),
-    "start": ("start", "start s", "start seconds", "start time", "begin"),
-    "end": ("end", "end s", "end seconds", "end time", "stop"),
-    "action": ("action", "label", "class"),
-    "wearer": ("wearer", "participant", "subject"),
-    "split": ("split", "set"),
-    **{f"gaze {name}": (f"gaze {name}",) for name in ("start", "origin", "units", "time unit")},
+_UNIT = r"( (s|secs?|seconds|ms|msec|milliseconds|mm ss|hh mm ss))?"
+_RECORDING = {"recording": r"(recording|video|file) ?(name|id|path)?"}
+_SEGMENT_COLUMNS = {
+    **_RECORDING,
+    "start": rf"(start|begin)( ?time)?{_UNIT}",
+    "end": rf"(end|stop)( ?time)?{_UNIT}",
+    "action": "action|label|class",
 }
-# For each column's role, each recording's cell.
+_GROUPS = {"wearer": WEARER_COLUMN.pattern, "split": "split|set|subset"}
+_OPTIONS = [f"gaze {field.name}".replace("_", " ") for field in dataclasses.fields(GazeOptions)]
+_SPLIT_COLUMNS = {**_RECORDING, **_GROUPS, **{name: name for name in _OPTIONS}, "fps": "fps"}
+_NOTES = re.compile(r"(note|comment)s?")
+# For each column's role, its cell for each recording (wearer and split) or video (options).
 Columns = dict[str, dict[str, str]]
 
 
@@ -35,13 +40,49 @@ class Segment(NamedTuple):
     action: str
 
 
-def _header(path: Path, others: Sequence[str], needs: str) -> Header:
+def find_table(kind: str, raw: Path, tables: list[Path]) -> Path | None:
+    """Returns the folder's table of `segments` or `splits`, and refuses one that would be missed.
+
+    Args:
+        tables: All that are below `raw`, but for the gaze files.
+    """
+    top = sorted(p for p in raw.iterdir() if p.stem.lower() == kind and p.is_file())
+    if len(named := [p for p in top if p.suffix.lower() not in (".py", ".md", ".bak")]) > 1:
+        raise UserError(f"{named[0]}: or {named[1].name} could give the {kind}; keep one of them")
+    for path in () if named else tables:
+        is_nested = path.stem.lower() == kind and path.suffix.lower() != ".json"
+        if is_nested or (kind == "splits" and path.parent == raw and _names_groups(path)):
+            raise UserError(
+                f"{path}: names {'wearers or splits' if kind == 'splits' else kind}, but only "
+                f"{raw / kind}.csv is read for them; put them there, or give --{kind} FILE"
+            )
+    return named[0] if named else None
+
+
+def _names_groups(path: Path) -> bool:
+    with contextlib.suppress(UserError):  # What cannot be read is no such table.
+        return bool(find_header(path, _fits(_RECORDING | _GROUPS)))
+    return False
+
+
+def _roles(names: list[str], columns: dict[str, str]) -> dict[str, list[str]]:
+    fitting = {role: [n for n in names if re.fullmatch(fit, n)] for role, fit in columns.items()}
+    return {role: found for role, found in fitting.items() if found}
+
+
+def _fits(columns: dict[str, str]) -> Callable[[list[str]], bool]:
     """A title may hold one of the names, but hardly two."""
-    recording = set(_COLUMNS["recording"])
-    header = find_header(path, lambda names: recording & set(names) and set(others) & set(names))
-    if header is None:
+    return lambda names: "recording" in (roles := _roles(names, columns)) and len(roles) > 1
+
+
+def _header(path: Path, columns: dict[str, str], needs: str) -> tuple[Header, dict[str, str]]:
+    """Returns the header, and the name of the column that has each role."""
+    if (header := find_header(path, _fits(columns))) is None:
         raise UserError(f"{path}: needs a header with {needs}")
-    return header
+    roles = _roles(header.names, columns)
+    # The role's own name decides. The table of splits then refuses the other column.
+    chosen = {role: role if role in names else names[0] for role, names in roles.items()}
+    return header, chosen
 
 
 def _videos_named(table: Table, column: str, found: list[Found]) -> list[list[Found]]:
@@ -64,16 +105,24 @@ def _videos_named(table: Table, column: str, found: list[Found]) -> list[list[Fo
     return rows
 
 
-def read_segments(path: Path, found: list[Found]) -> list[Segment]:
-    """Times are in seconds from the start of the video."""
-    header = _header(
-        path, _COLUMNS["start"] + _COLUMNS["action"], "recording, start, end and action"
-    )
-    names = [header.first_of(*_COLUMNS[role]) or role for role in list(_COLUMNS)[:4]]
+def read_segments(path: Path, found: list[Found], given: Columns | None = None) -> list[Segment]:
+    """Times count from the start of the video, in seconds unless their column says otherwise.
+
+    Args:
+        given: The table of splits, which must have any column of wearers or splits that this has.
+    """
+    header, roles = _header(path, _SEGMENT_COLUMNS, "recording, start, end and action")
+    for role, (name, *_) in _roles(header.names, _GROUPS).items():
+        if role not in (given or {}):
+            raise UserError(
+                f"{path}: its column {header.title(name)!r} would have no effect; "
+                f"give each recording's {role} in splits.csv"
+            )
+    names = [roles.get(role, role) for role in _SEGMENT_COLUMNS]
     table, (recording, start, end, action) = header.read(*names), names
     videos = _videos_named(table, recording, found)
     table.require([len(row) == 1 for row in videos], recording, "which has parts; name the video")
-    starts, ends, actions = table.numbers(start), table.numbers(end), table.text(action)
+    starts, ends, actions = table.seconds(start), table.seconds(end), table.text(action)
     table.require(starts >= 0, start, "which is before the video")
     table.require(ends > starts, end, "which is not after the start")
     table.require(ends < MOST_SECONDS, end, "which is past 24 hours; give seconds")
@@ -89,67 +138,85 @@ def read_segments(path: Path, found: list[Found]) -> list[Segment]:
     )
 
 
-def choose_splits(
-    found: list[Found], given: Columns, fold: tuple[int, int] = LAST_FIFTH
-) -> dict[str, str]:
-    """Returns each recording's split: as the table says, by wearer, or by recording.
-
-    Args:
-        fold: Which of how many parts is the test split, from 1. A lone recording is `train`.
-    """
-    wearers = {each.recording: each.wearer for each in found}
-    if "split" in given:
-        return given["split"]
-    wearers = {name: given.get("wearer", wearers)[name] for name in wearers}
-    groups = {name: wearer or f"recording {name}" for name, wearer in wearers.items()}
-    if len(set(groups.values())) == 1:
-        groups = {name: name for name in wearers}
-    ordered, (part, parts) = sorted(set(groups.values()), key=digest), fold
-    size, place = max(len(ordered) / parts, 1), parts - part
-    held = ordered[round(place * size) : round((place + 1) * size)] if ordered[1:] else []
-    if ordered[1:] and not held:
-        count = len(ordered)
-        raise UserError(
-            f"--fold {part}/{parts}: there are only {count} wearers or recordings to hold out; "
-            f"give 1/{count} to {count}/{count}"
-        )
-    return {name: "test" if group in held else "train" for name, group in groups.items()}
-
-
 def read_splits(path: Path, found: list[Found]) -> Columns:
-    """Every recording that has a gaze file needs a row. Only gaze options may be left empty."""
-    optional = list(_COLUMNS)[4:]
-    header = _header(
-        path,
-        [name for role in optional for name in _COLUMNS[role]],
-        "recording, and wearer or split",
-    )
-    roles = {role: name for role in optional if (name := header.first_of(*_COLUMNS[role]))}
-    recording = header.first_of(*_COLUMNS["recording"]) or "recording"
-    table = header.read(recording, *roles.values())
-    recordings = [row[0].recording for row in _videos_named(table, recording, found)]
-    if missing := {each.recording for each in found if each.gaze_file.exists()} - set(recordings):
+    """Every recording that has a gaze file needs a row. Only options may be left empty."""
+    header, roles = _header(path, _SPLIT_COLUMNS, "recording, and wearer or split")
+    table = _read_every_column(header, set(roles.values()))
+    rows = _videos_named(table, roles.pop("recording"), found)
+    listed = {row[0].recording for row in rows}
+    if missing := {each.recording for each in found if each.gaze_file.exists()} - listed:
         raise UserError(f"{path}: has no row for {min(missing)!r}; give every recording one")
     given = {}
     for role, column in roles.items():
-        cells = [cell.casefold() for cell in table.text(column)]
+        cells = table.text(column)
+        cells = cells if role in ("wearer", "gaze columns") else [c.casefold() for c in cells]
         if role == "split":
             cells = ["validation" if cell in ("val", "valid") else cell for cell in cells]
             known = [cell in ("train", "validation", "test") for cell in cells]
             table.require(known, column, "not train, validation or test")
             if "train" not in cells:
                 raise UserError(f"{path}: puts no recording in train")
-        if role == "wearer":
-            table.require([*map(bool, cells)], column, "and must be a name")
-        given[role] = dict(zip(recordings, cells, strict=True))
-        agree = [given[role][name] == cell for name, cell in zip(recordings, cells, strict=True)]
-        table.require(agree, column, "and a later row of that recording differs")
+        elif role == "wearer":
+            table.require(table.filled(column), column, "and must be a name")
+        else:
+            _require_options(table, column, cells, rows)
+        keys = [[f.recording if role in _GROUPS else f.name for f in row] for row in rows]
+        pairs = list(zip(keys, cells, strict=True))
+        given[role] = last = {key: cell for row, cell in pairs for key in row}
+        agree = [all(last[k].casefold() == cell.casefold() for k in row) for row, cell in pairs]
+        table.require(agree, column, "and a later row differs for that recording or its other part")
     return given
 
 
-def gaze_options_of(recording: str, given: Columns) -> dict[str, str]:
-    return {
-        role.removeprefix("gaze ").replace(" ", "_"): cell.replace(",", ".")
-        for role, cells in given.items()
-        if role.startswith("gaze ") and (cell := cells.get(recording))
-    }
+def _read_every_column(header: Header, used: set[str]) -> Table:
+    """Refuses a column that holds something and would have no effect."""
+    names = [name or f"column {place}" for place, name in enumerate(header.names, 1)]
+    table = dataclasses.replace(header, names=names).read(*names)
+    for name, title in zip(names, header.titles, strict=True):
+        counts_rows = not title and table.matches(name, r"^\d*$").all()  # As pandas and R add.
+        if not (name in used or _NOTES.fullmatch(name) or counts_rows) and any(table.text(name)):
+            known = ", ".join(role.replace(" ", "_") for role in _SPLIT_COLUMNS)
+            raise UserError(
+                f"{header.path}: its column {title or name!r} would have no effect; "
+                f"keep only one each of {known} and notes"
+            )
+    return table
+
+
+def _require_options(table: Table, column: str, cells: list[str], rows: list[list[Found]]) -> None:
+    for place, cell in enumerate(cells):
+        try:
+            if cell and column != "fps":
+                GazeOptions(**_option(column, cell))
+        except UserError as error:
+            table.require([i != place for i in range(len(cells))], column, f"and {error}")
+    if column == "fps":
+        rates, empty = table.numbers(column, optional=True), ~table.filled(column)
+        table.require(empty | ((rates > 0) & (rates <= 240)), column, "not a rate of up to 240")
+        images = [all(each.video.is_dir() for each in row) for row in rows]
+        table.require(empty | images, column, "but only a folder of images takes a rate")
+
+
+def _option(role: str, cell: str) -> dict[str, Any]:
+    name = role.removeprefix("gaze ").replace(" ", "_")
+    if name != "size":
+        return {name: cell.replace(",", ".") if name == "start" else cell}
+    if not (match := re.fullmatch(r"([1-9]\d*) ?[x\u00d7] ?([1-9]\d*)", cell)):
+        raise UserError("should be a width and a height, such as 1600x1200")
+    return {name: (int(match[1]), int(match[2]))}
+
+
+def gaze_options_of(video: str, given: Columns, common: GazeOptions) -> GazeOptions:
+    """Returns the command's options, with those of the video's own row in their place."""
+    for role in _OPTIONS:
+        if cell := given.get(role, {}).get(video):
+            common = dataclasses.replace(common, **_option(role, cell))
+    return common
+
+
+def rate_of(video: str, given: Columns) -> float | None:
+    with contextlib.suppress(
+        KeyError, ValueError
+    ):  # There is no such column, or the cell is empty.
+        return float(given["fps"][video].replace(",", "."))
+    return None
