@@ -18,6 +18,7 @@ import tensorflow_datasets as tfds
 
 from egojax.data.gaze import GazeTrack
 from egojax.data.index import FRAMES_SPLIT, GAZE_FILE, INDEX_FILE, VERSION, Clip, Index, StoredVideo
+from egojax.data.video_files import content_digest, stamp
 from egojax.errors import UserError
 from egojax.system import buckets
 from egojax.system.files import cache_folder, digest, file_digest, locked
@@ -33,10 +34,12 @@ class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
     Attributes:
         folder: Of the finished dataset.
         local: Where the work is done: beside that, unless it is in a bucket.
+        READER: Raised whenever this dataset's files come to be read differently.
     """
 
     VERSION = tfds.core.Version(VERSION)
     VIDEOS_PER_SHARD: ClassVar[int] = 1
+    READER: ClassVar[int] = 1
 
     def __init__(
         self,
@@ -86,12 +89,25 @@ class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
                 self._build()
             shutil.rmtree(self._staging)
         index = Index.read(self.folder)
-        if index.sources != sources:
+        if cause := self._difference(index, sources):
             raise UserError(
-                f"{self.folder}: was prepared from other files or with other settings; "
-                "choose another --data-dir, or delete this folder"
+                f"{self.folder}: {cause}; choose another --data-dir, or delete this folder"
             )
         return index
+
+    def _difference(self, index: Index, sources: str) -> str | None:
+        if index.reader != self.READER:
+            return (
+                "was prepared by another version of egojax, and the reader has changed since, so "
+                "its gaze and splits may differ from today's"
+            )
+        if index.sources != sources:
+            return "was prepared from other files or with other settings"
+        for video in (video for video in self.sources.videos if video.name in index.files):
+            then, content = index.files[video.name]
+            if stamp(video.path) != then and content_digest(video.path) != content:
+                return f"was prepared from other files, as {video.path} has changed since"
+        return None
 
     def _build(self) -> None:
         for leftover in self.local.glob("incomplete.*"):
@@ -109,6 +125,10 @@ class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
 
     @functools.cached_property
     def sources_digest(self) -> str:
+        return digest(self.inputs())
+
+    def inputs(self) -> list[Any]:
+        """Returns all that decides the dataset, but of the videos only their sizes."""
         sources = self.sources
         videos = [
             (v.name, v.path.is_file() and v.path.stat().st_size, [vars(clip) for clip in v.clips])
@@ -118,7 +138,7 @@ class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
             file_digest(path) if path.is_file() else None
             for path in dict.fromkeys(p for v in sources.videos for p in v.gaze_files)
         ]
-        return digest([videos, gaze, sources.splits, sources.classes, self._settings])
+        return [videos, gaze, sources.splits, sources.classes, self._settings]
 
     def _info(self) -> tfds.core.DatasetInfo:
         return tfds.core.DatasetInfo(
@@ -181,9 +201,9 @@ class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
             way_round = "" if nothing_left else ", or pass --skip-broken to leave those out"
             raise unusable(self.raw, problems, self._staging / "problems.txt", way_round)
 
-    def arrange(self, clips: list[Clip]) -> tuple[list[Clip], dict[str, list[str]], int | None]:
-        """Returns the index's clips, splits and gap. A whole video arrives as one more clip."""
-        return clips, self.sources.splits, None
+    def arrange(self, index: Index) -> Index:
+        """Returns the index with its final clips and splits. A whole video arrives as one clip."""
+        return index
 
     def _write_index(self, shards: list[Shard], problems: Problems) -> None:
         sources, clips, videos, checksums, first = self.sources, [], [], [], 0
@@ -198,8 +218,8 @@ class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
             listed = [clip for clip in video.clips if clip.name not in problems]
             if video.whole:
                 gaze = table[first : first + length]
-                labelled = GazeTrack(gaze["position"], gaze["event"]).labels_events
-                videos.append(StoredVideo(first, length, video.whole, labelled, video.camera))
+                track = GazeTrack(gaze["position"], gaze["event"])
+                videos.append(_stored_video(video, first, track, stored[video.name]))
                 listed.insert(0, SourceClip(video.name))
             for clip in listed:
                 start, stop = rows[[clip.start, min(clip.stop or length, length)]].tolist()
@@ -213,13 +233,9 @@ class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
         np.save(Path(self.data_dir) / GAZE_FILE, table)
         checksums.append(hashlib.sha256(table.tobytes()).hexdigest())
 
-        clips, splits, gap = self.arrange(clips)
-        for name in {name for names in splits.values() for name in names} - {c.name for c in clips}:
-            problems.setdefault(name, ["it lies in the gap between training and test footage"])
-        contents = [[vars(clip) for clip in clips], checksums, splits, sources.classes]
-        Index(
+        draft = Index(
             name=self.name,
-            fingerprint=digest([*contents, self._settings]),
+            fingerprint="",
             origin=sources.origin,
             sources=self.sources_digest,
             generated=sources.generated,
@@ -227,12 +243,21 @@ class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
             settings=self._settings,
             classes=sources.classes,
             clips=clips,
-            splits=splits,
+            splits=sources.splits,
             footage=sources.footage,
             skipped={name: " | ".join(why) for name, why in problems.items()},
-            roles={split: split.partition("_")[0] for split in splits},
+            roles={},
             videos=videos,
-            gap=gap,
+            gap=None,
+            files={name: about["file"] for name, about in stored.items()},
+            reader=self.READER,
+        )
+        index = self.arrange(draft)
+        contents = [[vars(clip) for clip in index.clips], checksums, index.splits, index.classes]
+        dataclasses.replace(
+            index,
+            fingerprint=digest([*contents, index.settings]),
+            roles={split: split.partition("_")[0] for split in index.splits},
         ).write(Path(self.data_dir))
 
     def _publish(self, shards: list[Shard]) -> None:
@@ -244,3 +269,21 @@ class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
             shard.records.replace(path)
         split = tfds.core.SplitInfo(FRAMES_SPLIT, lengths, size, template)
         self.info.set_splits(tfds.core.SplitDict([split]))
+
+
+def _stored_video(
+    video: SourceVideo, first: int, gaze: GazeTrack, receipt: dict[str, Any]
+) -> StoredVideo:
+    return StoredVideo(
+        first,
+        len(gaze),
+        video.whole,
+        gaze.labels_events,
+        video.camera,
+        signature=receipt["signature"],
+        name=video.name,
+        recording=video.recording,
+        gaze_file=video.gaze_file.name.encode(errors="replace").decode(),
+        gaze_source=receipt["gaze_source"],
+        tracked=float(gaze.tracked.mean()),
+    )

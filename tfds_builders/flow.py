@@ -28,7 +28,8 @@ from egojax.data.flow import (
     pairs_per_call,
 )
 from egojax.data.index import Clip, Index
-from egojax.data.video import Frame, FrameSize, Video
+from egojax.data.video import Frame, FrameSize
+from egojax.data.video_files import stamp
 from egojax.errors import UserError, first_line
 from egojax.system import buckets
 from egojax.system.files import digest, file_digest, locked, read_json, staged, write_json
@@ -105,9 +106,9 @@ def write_flow(
     inputs = [_settings(flow, source is None), builder.sources_digest]
     usable = ([video for video in group if video.name not in skipped] for group in groups)
     shards = {
-        _staging(builder) / f"{digest([inputs, [v.name for v in videos]])}.array_record": videos
+        _staging(builder) / f"{digest([inputs, files])}.array_record": videos
         for videos in usable
-        if videos
+        if (files := [(video.name, stamp(video.path)) for video in videos])
     }
     missing = [path for path in shards if not path.exists()]
     workers, stopping = builder.workers or usable_cores(), threading.Event()
@@ -153,7 +154,7 @@ def _computed(flow: Flow, storage: Storage, threads: int) -> FlowSource:
 
     def fields(source: SourceVideo, shard: int) -> Iterator[tuple[bytes, ...]]:
         """As `predict` computes them. A frame with no stored successor keeps the field before."""
-        video = Video(source.path, threads=1)
+        video = source.open()
 
         def read(moments: list[int], frame: Frame) -> _Picture:
             image = frame.rgb()
@@ -218,7 +219,7 @@ def _from_folders(root: Path, index: Index, flow: Flow, builder: ClipBuilder) ->
     clips = {clip.name: clip for clip in index.clips}
 
     def fields(source: SourceVideo, shard: int) -> Iterator[tuple[bytes, ...]]:
-        clip, video = clips[source.name], Video(source.path, threads=1)
+        clip, video = clips[source.name], source.open()
         stored = ((read(u), read(v)) for u, v in files(clip))
         field = flow.still(clip.size)
         for frame in video:

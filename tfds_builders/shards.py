@@ -17,9 +17,12 @@ import numpy as np
 import simplejpeg
 import tensorflow_datasets as tfds
 from array_record.python.array_record_module import ArrayRecordWriter
+from tqdm import tqdm
 
+from egojax.data.footage import Signer
 from egojax.data.index import GAZE_ROW
-from egojax.data.video import Frame, FrameSize, Video
+from egojax.data.video import Frame, FrameSize
+from egojax.data.video_files import content_digest, stamp
 from egojax.data.views import Pair, View, scaled_size
 from egojax.errors import UserError, first_line
 from egojax.system.files import digest, staged, write_json
@@ -47,11 +50,15 @@ def record_writer(path: Path) -> Iterator[Callable[[bytes], None]]:
         raise UserError(f"{path}: cannot be written ({first_line(error)})") from None
 
 
+def _size(count: float) -> str:
+    return tqdm.format_sizeof(count, "B")
+
+
 def require_space(folder: Path, estimate: float) -> None:
     needed, free = 1.1 * estimate, shutil.disk_usage(folder).free
     if needed > free:
         raise UserError(
-            f"{folder}: needs about {needed / 1e9:.1f} GB and has {free / 1e9:.1f} GB; free some "
+            f"{folder}: needs about {_size(needed)} and has {_size(free)}; free some "
             "space, choose another --data-dir, or store less with --short-side or --flow-side"
         )
 
@@ -86,7 +93,7 @@ class Storage:
 
     def bytes_per_frame(self, sources: list[SourceVideo]) -> float:
         """Estimated from the first frames of a few videos."""
-        sample = [Video(source.path) for source in sources[:: -(-len(sources) // 32)]]
+        sample = [source.open(0) for source in sources[:: -(-len(sources) // 32)]]
         return float(np.mean([len(self.jpeg(next(iter(video)), video.size)) for video in sample]))
 
 
@@ -102,9 +109,9 @@ class Shard:
     def plan(
         cls, videos: list[SourceVideo], storage: Storage, settings: dict[str, Any], folder: Path
     ) -> Shard:
-        files = [path.stat() for video in videos for path in (video.path, *video.gaze_files)]
-        clips = [(v.name, [(clip.start, clip.stop) for clip in v.clips]) for v in videos]
-        inputs = [settings, clips, [(file.st_size, file.st_mtime_ns) for file in files]]
+        files = [stamp(path) for video in videos for path in (video.path, *video.gaze_files)]
+        clips = [(v.name, v.reading, [(clip.start, clip.stop) for clip in v.clips]) for v in videos]
+        inputs = [settings, clips, files]
         return cls(videos, storage, folder / f"{digest(inputs)}.records")
 
     @property
@@ -117,7 +124,7 @@ class Shard:
 
     @functools.cached_property
     def receipt(self) -> dict[str, Any]:
-        """`stored`: each video's length, size and checksum. `broken`: why others are not."""
+        """`stored`: what the index needs of each video. `broken`: why others are not there."""
         return json.loads(self.records.with_suffix(".json").read_text(encoding="utf-8"))
 
     def write(self, threads: int = 1) -> None:
@@ -144,12 +151,16 @@ class Shard:
     def _add_video(
         self, source: SourceVideo, add: Callable[[bytes], None], threads: int
     ) -> tuple[dict[str, Any], np.ndarray]:
-        video, checksum = Video(source.path, threads), hashlib.sha256()
+        file = [stamp(source.path), content_digest(source.path)]
+        video, checksum, signer = source.open(threads), hashlib.sha256(), Signer()
         records = tfds.core.ExampleSerializer(record_features().get_serialized_info())
         times, numbers = array.array("d"), array.array("q")
         name = source.name.encode(errors="replace")
         for number, (moments, frame) in enumerate(source.stored(video)):
             times.append(frame.time)
+            if source.whole:
+                frame = frame._replace(rgb=functools.cache(frame.rgb))
+                signer.add(frame, converted=bool(moments))
             jpeg = self.storage.jpeg(frame, video.size) if moments else b""
             for moment in moments:
                 record = records.get_tf_example({"video": name, "frame": moment, "jpeg": jpeg})
@@ -161,4 +172,7 @@ class Shard:
         table["position"], table["event"] = track.position, track.event
         length = source.length(times)
         size = dataclasses.asdict(self.storage.stored_size(video.size))
-        return {"length": length, "size": size, "sha256": checksum.hexdigest()}, table
+        about = {"length": length, "size": size, "sha256": checksum.hexdigest(), "file": file}
+        if source.whole:
+            about |= {"signature": str(signer.signature()), "gaze_source": track.source}
+        return about, table

@@ -42,6 +42,8 @@ class SourceVideo:
         retimed: Whether each moment at that rate takes the nearest frame.
         whole: If not empty, all of the video is stored, and this names its footage.
         camera: The one that recorded it, where that is known.
+        image_rate: Frames a second, if `path` is a folder of images.
+        reading: Whatever else decides the result of `read_gaze`.
     """
 
     name: str
@@ -54,6 +56,11 @@ class SourceVideo:
     retimed: bool = False
     whole: str = ""
     camera: Camera | None = None
+    image_rate: float | None = None
+    reading: str = ""
+
+    def open(self, threads: int = 1) -> Video:
+        return Video(self.path, threads, self.image_rate)
 
     @property
     def gaze_files(self) -> list[Path]:
@@ -112,7 +119,7 @@ def survey(videos: list[SourceVideo]) -> tuple[Problems, dict[str, int]]:
     frames = {}
     for source in videos:
         try:
-            video = Video(source.path, threads=1)
+            video = source.open()
             if not source.retimed and abs(video.fps / source.fps - 1) > 0.02:
                 raise UserError(
                     f"{source.path}: is at {video.fps:.4g} fps but its gaze is at {source.fps:g}; "

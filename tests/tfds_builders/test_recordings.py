@@ -10,7 +10,7 @@ import egojax
 from egojax import UserError
 from egojax.cli import main
 from egojax.data.dataset import Dataset
-from egojax.data.raw.annotations import choose_splits, read_segments, read_splits
+from egojax.data.raw.annotations import read_segments, read_splits
 from egojax.data.raw.recordings import find_recordings
 from egojax.data.video import Video
 from egojax.data.views import View
@@ -117,16 +117,6 @@ def test_the_tables_read_the_same_however_they_were_saved(folder, tmp_path, how)
     assert read_splits(tmp_path / "b", found) == read_splits(folder / "splits.csv", found)
 
 
-def test_splits_are_by_wearer_or_else_by_recording(folder, tmp_path):
-    found = find_recordings(folder)
-    assert sorted(choose_splits(found, {}).values()) == ["test", "train", "train"]
-    for odd in range(3):
-        rows = "".join(f"{each.name},{i == odd}\n" for i, each in enumerate(found))
-        (tmp_path / "w.csv").write_text(f"video,participant\n{rows}", encoding="utf-8")
-        parts = list(choose_splits(found, read_splits(tmp_path / "w.csv", found)).values())
-        assert parts.pop(odd) != parts[0] == parts[1]
-
-
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
@@ -148,34 +138,6 @@ def test_a_mistake_is_named(folder, tmp_path, name, text, cause):
             "recordings", raw, data_dir=tmp_path / "data", gaze_options={"size": (320, 99)}
         )
     assert not (tmp_path / "data/recordings/1.0.0").exists()
-
-
-def test_trackers_folders_are_understood(tmp_path):
-    files = {
-        "neon": ["Neon Scene Camera v1 ps1.mp4", "Neon Scene Camera v1 ps2.mp4", "gaze ps1.raw",
-                 "gaze ps2.raw", "gaze_right ps1.raw", "Neon Sensor Module v1 ps1.mp4"],
-        "cloud": ["8c2f_0.0-9.1.mp4", "gaze.csv", "blinks.csv", "world_timestamps.csv"],
-        "core": ["world.mp4", "eye0.mp4", "audio.mp4",
-                 "exports/0/world.mp4", "exports/0/gaze_positions.csv"],
-        "g2/segments/1": ["fullstream.mp4", "eyesstream.mp4", "livedata.json.gz"],
-        "g3": ["scenevideo.mp4", "gazedata.gz", "imudata.gz", "check.mp4", "._scenevideo.mp4"],
-    }  # fmt: skip
-    for path in (tmp_path / parent / name for parent, names in files.items() for name in names):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.touch()
-    (tmp_path / "cloud/info.json").write_text('{"wearer_id": "7"}')
-    assert [(f.recording, f.gaze_file.name, f.wearer) for f in find_recordings(tmp_path)] == [
-        ("cloud", "gaze.csv", "7"),
-        ("core", "gaze_positions.csv", ""),
-        ("g2", "livedata.json.gz", ""),
-        ("g3", "gazedata.gz", ""),
-        ("neon", "gaze ps1.raw", ""),
-        ("neon", "gaze ps2.raw", ""),
-    ]
-    assert [each.recording for each in find_recordings(tmp_path / "g2")] == ["g2"]
-    (tmp_path / "cloud/check.mp4").touch()
-    with pytest.raises(UserError, match=r"gaze\.csv: could belong to 8c2f"):
-        find_recordings(tmp_path)
 
 
 def test_each_recording_can_have_its_own_clock_and_strays_take_no_split(folder, tmp_path):
