@@ -15,8 +15,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import av
+import av.filter
 import numpy as np
-from av.video.reformatter import VideoReformatter
+from av.video.reformatter import Colorspace, ColorTrc, VideoReformatter
 
 from egojax.errors import UserError, first_line
 
@@ -30,6 +31,9 @@ _NUMBERED_IMAGE = re.compile(r"(?!\.)(.*?)(\d+)(\D*\.(?:jpe?g|png|bmp|tiff?|webp
 # These store their duration. Others estimate it, too roughly to tell that the file was cut.
 _STATES_DURATION = ("matroska,webm", "flv", "mxf")
 _ONE_PACKET_A_FRAME = ("mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm")
+_UNWRITTEN_LENGTH = 2**30  # What an AVI states that was written to a pipe.
+_HDR = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
+_UNTAGGED = 2  # FFmpeg's number for an unspecified colour matrix.
 # Cameras write tags in any code page, which PyAV refused by default before version 19.
 _ANY_METADATA: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__ < "19" else {}
 
@@ -60,6 +64,7 @@ class Video:
         images: A folder's images, in order. A file has none.
         size: Of the first frame. Later frames of another size are scaled to it.
         fps: The nominal rate. Frames carry their true times.
+        start: The first frame's time on the clock of an MP4 or Matroska file, otherwise 0.
         frame_count: As the header states it, or None.
     """
 
@@ -73,37 +78,45 @@ class Video:
             stream = self._stream(container)
             entries = stream.index_entries
             if len(entries) and entries[-1].pos + entries[-1].size > file.stat().st_size:
-                raise self._damaged("its index points past its end")
+                raise _damaged(file, "its index points past its end")
             self.fps = float(stream.guessed_rate or stream.average_rate or 25)
-            self.frame_count = stream.frames or None
+            self.frame_count = stream.frames if 0 < stream.frames < _UNWRITTEN_LENGTH else None
+            self._format = container.format.name
             aspect = float(stream.sample_aspect_ratio or 1)
-            first = next(self._decode(container), None)
+            first = next(self._decode(container, file), None)
         if first is None:
-            raise self._damaged("it has no frames")
+            raise _damaged(file, "it has no frames")
         if self.images and fps:
             self.fps, self.frame_count = float(fps), len(self.images)
-        self._start = first.time
+        self.start = (first.time or 0.0) if self._format in _ONE_PACKET_A_FRAME else 0.0
         self._transpose, self._flip_x, self._flip_y = _orientation(first)
         self.size = FrameSize(first.width, first.height, aspect)
         if self._transpose:
             self.size = FrameSize(first.height, first.width, 1 / aspect)
 
     def __iter__(self) -> Iterator[Frame]:
-        reformatter = VideoReformatter()
+        converter = _RgbConverter()
         origin, previous = None, -1 / self.fps
         for frame in self._frames():
             time = expected = previous + 1 / self.fps
-            if frame.time is not None and not self.images:
-                if origin is None or frame.time - origin < previous - 1:  # The clock restarted.
-                    origin = frame.time - expected
-                time = max(frame.time - origin, previous + 1e-4)
+            if (stamp := self._stamp(frame)) is not None:
+                if origin is None or stamp - origin < previous - 1:  # The clock restarted.
+                    origin = stamp - expected
+                time = max(stamp - origin, previous + 1e-4)
             previous = time
-            yield Frame(time, functools.partial(self._to_rgb, reformatter, frame))
+            yield Frame(time, functools.partial(self._to_rgb, converter, frame))
+
+    def _stamp(self, frame: av.VideoFrame) -> float | None:
+        if self._format == "avi":  # It stores only when to decode, and B-frames are reordered.
+            return None if frame.dts is None else float(frame.dts * (frame.time_base or 0))
+        return None if self.images else frame.time
 
     def _frames(self) -> Iterator[av.VideoFrame]:
         for file in self.images or [self.path]:
             with _open(file) as container:
-                yield from self._decode(container)
+                yield from itertools.islice(
+                    self._decode(container, file), 1 if self.images else None
+                )
 
     def times(self) -> Float[np.ndarray, "frames"]:
         """Those of iterating. Where each frame has one packet, they are found without decoding."""
@@ -111,22 +124,22 @@ class Video:
             return np.arange(len(self.images)) / self.fps
         with _open(self.path) as container:
             stream, stamps = self._stream(container), []
-            if container.format.name in _ONE_PACKET_A_FRAME and self._start is not None:
+            if self._format in _ONE_PACKET_A_FRAME:
                 with contextlib.suppress(av.FFmpegError):
                     packets = (p for p in container.demux(stream) if p.size and not p.is_discard)
                     stamps = [math.nan if p.pts is None else p.pts for p in packets]
-            times = np.sort(stamps) * float(stream.time_base or 0) - (self._start or 0)
+            times = np.sort(stamps) * float(stream.time_base or 0) - self.start
         if len(times) and (np.diff(times) > 1e-4).all() and np.abs(times).min() < 1e-6:
             return np.maximum(times[times > -1e-6], 0)
         return np.array([frame.time for frame in self])
 
     def _to_rgb(
-        self, reformatter: VideoReformatter, frame: av.VideoFrame, size: FrameSize | None = None
+        self, converter: _RgbConverter, frame: av.VideoFrame, size: FrameSize | None = None
     ) -> Image:
         size = size or self.size
         width, height = (size.height, size.width) if self._transpose else (size.width, size.height)
         try:
-            image = reformatter.reformat(frame, width, height, "rgb24", threads=1).to_ndarray()
+            image = converter.convert(frame, width, height).to_ndarray()
         except av.FFmpegError as error:
             raise UserError(
                 f"{self.path}: its colour space is not supported ({first_line(error)}); "
@@ -150,7 +163,9 @@ class Video:
             raise UserError(f"{self.path}: frames are over the limit of 8192 x 8192; scale it down")
         return stream
 
-    def _decode(self, container: av.container.InputContainer) -> Iterator[av.VideoFrame]:
+    def _decode(
+        self, container: av.container.InputContainer, file: Path
+    ) -> Iterator[av.VideoFrame]:
         stream = self._stream(container)
         stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", self._threads
         end, count = 0.0, 0
@@ -163,21 +178,55 @@ class Video:
                     continue
                 frames = stream.decode(packet)
                 if packet.is_corrupt or any(frame.is_corrupt for frame in frames):
-                    raise self._damaged(f"bad data after frame {count}")
+                    raise _damaged(file, f"bad data after frame {count}")
                 count += len(frames)
                 yield from frames
         except av.FFmpegError as error:
-            raise self._damaged(f"{first_line(error)} after frame {count}") from None
+            raise _damaged(file, f"{first_line(error)} after frame {count}") from None
         stated = 0.0
         if container.format.name in _STATES_DURATION:
             stated = (container.duration or 0) / av.time_base
         elif container.format.name == "avi" and stream.time_base:
-            stated = float(stream.frames * stream.time_base)
+            stated = float((self.frame_count or 0) * stream.time_base)
         if end < stated - max(0.1, 2 / self.fps):
-            raise self._damaged(f"it ends after {end:.1f} s of {stated:.1f} s")
+            raise _damaged(file, f"it ends after {end:.1f} s of {stated:.1f} s")
 
-    def _damaged(self, cause: str) -> UserError:
-        return UserError(f"{self.path}: cut short or damaged ({cause}); copy or download it again")
+
+def _damaged(file: Path, cause: str) -> UserError:
+    return UserError(f"{file}: cut short or damaged ({cause}); copy or download it again")
+
+
+class _RgbConverter:
+    """Turns frames into 8-bit RGB of standard range, and keeps FFmpeg's tables between them."""
+
+    def __init__(self) -> None:
+        self._reformatter = VideoReformatter()
+        self._tone_mapper = functools.lru_cache(maxsize=8)(_tone_mapper)
+
+    def convert(self, frame: av.VideoFrame, width: int, height: int) -> av.VideoFrame:
+        if frame.color_trc in _HDR:
+            graph = self._tone_mapper(frame.width, frame.height, frame.format.name, width, height)
+            graph.vpush(frame)
+            return graph.vpull()
+        # Players take untagged HD for BT.709, where FFmpeg's default is BT.601.
+        is_hd = frame.width >= 1280 or frame.height > 576
+        matrix = Colorspace.ITU709 if is_hd and frame.colorspace == _UNTAGGED else None
+        return self._reformatter.reformat(frame, width, height, "rgb24", matrix, threads=1)
+
+
+def _tone_mapper(
+    width: int, height: int, pixels: str, to_width: int, to_height: int
+) -> av.filter.Graph:
+    graph = av.filter.Graph()
+    graph.threads = 1
+    colours = "out_transfer=bt709:out_primaries=bt709"
+    graph.link_nodes(
+        graph.add("buffer", f"video_size={width}x{height}:pix_fmt={pixels}:time_base=1/1000"),
+        graph.add("scale", f"{to_width}:{to_height}:flags=bilinear:{colours}"),
+        graph.add("format", "rgb24"),
+        graph.add("buffersink"),
+    ).configure()
+    return graph
 
 
 def _open(path: Path) -> av.container.InputContainer:

@@ -1,8 +1,12 @@
+import re
+import types
+
 import av
 import numpy as np
 import pytest
+from PIL import Image
 
-from egojax import UserError
+from egojax import UserError, read_gaze
 from egojax.data.video import FrameSize, Video
 from egojax.data.video_writer import write_video
 from tests.helpers import NEON_VIDEO, damage_middle, encode, noise, truncate
@@ -114,3 +118,97 @@ def test_written_video_keeps_colours_and_times_in_a_form_that_browsers_play(tmp_
         codec = container.streams.video[0].codec_context
         assert (codec.name, codec.pix_fmt) == ("h264", "yuv420p")
     assert path.read_bytes().index(b"moov") < path.read_bytes().index(b"mdat")
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("codec", ["libx264", "mpeg4"])
+def test_reordered_frames_in_avi_have_their_own_times(tmp_path, codec, threads):
+    def reorder(stream):
+        stream.codec_context.max_b_frames = 2
+
+    images = [np.roll(corners(), i, 1) for i in range(30)]
+    video = Video(encode(tmp_path / "v.avi", images, codec=codec, set_up=reorder), threads)
+    np.testing.assert_allclose(video.times(), np.arange(30) / 25, atol=1e-6)
+
+
+def test_an_avi_that_was_written_to_a_pipe_is_whole(tmp_path):
+    with (tmp_path / "v.avi").open("wb") as file:
+        pipe = types.SimpleNamespace(write=file.write)
+        with av.open(pipe, "w", "avi") as container:
+            stream = container.add_stream("mpeg4", 25, width=64, height=48)
+            for image in [*noise(9), None]:
+                frame = image if image is None else av.VideoFrame.from_ndarray(image, "rgb24")
+                container.mux(stream.encode(frame))
+    video = Video(tmp_path / "v.avi")
+    assert (len(list(video)), video.frame_count) == (9, None)
+
+
+def write_colour(path, rgb, red, blue, size=(64, 48), **tags):
+    """One 10-bit frame of a colour, by the matrix with those weights of red and blue."""
+    luma = rgb @ (red, 1 - red - blue, blue)
+    chroma = (rgb[2] - luma) / (2 - 2 * blue), (rgb[0] - luma) / (2 - 2 * red)
+    values = np.round([64 + 876 * luma, *(512 + 896 * c for c in chroma)]).astype("<u2")
+    frame = av.VideoFrame(*size, "yuv444p10le")
+    for plane, value in zip(frame.planes, values, strict=True):
+        plane.update(np.full(plane.buffer_size // 2, value).tobytes())
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("ffv1", 25, width=size[0], height=size[1])
+        stream.codec_context.pix_fmt = "yuv444p10le"
+        for name, value in tags.items():
+            setattr(stream.codec_context, name, value)
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    return path
+
+
+@pytest.mark.parametrize(
+    ("size", "weights", "tags"),
+    [
+        ((640, 480), (0.299, 0.114), {}),
+        ((1280, 720), (0.2126, 0.0722), {}),
+        ((1280, 720), (0.299, 0.114), {"colorspace": 6}),
+    ],
+)
+def test_untagged_video_has_the_matrix_of_its_size(tmp_path, size, weights, tags):
+    path = write_colour(tmp_path / "v.mkv", np.array([200, 40, 40]) / 255, *weights, size, **tags)
+    np.testing.assert_allclose(next(iter(Video(path))).rgb()[9, 9], (200, 40, 40), atol=2)
+
+
+def perceptual_quantiser(nits):
+    """As SMPTE ST 2084 defines it."""
+    power = (nits / 10_000) ** (2610 / 16384)
+    return ((3424 / 4096 + 2413 / 128 * power) / (1 + 2392 / 128 * power)) ** (2523 / 32)
+
+
+def hybrid_log_gamma(nits):
+    """As ITU-R BT.2100 defines it, for grey on a display of 1,000 nits."""
+    return 0.17883277 * np.log(12 * (nits / 1000) ** (1 / 1.2) - 0.28466892) + 0.55991073
+
+
+@pytest.mark.parametrize(
+    ("transfer", "curve"), [(16, perceptual_quantiser), (18, hybrid_log_gamma)]
+)
+def test_hdr_is_as_bright_as_the_same_picture_in_sdr(tmp_path, transfer, curve):
+    grey = curve(np.full(3, 203 * (235 / 255) ** 2.4))  # White is 203 nits.
+    tags = {"colorspace": 9, "color_primaries": 9, "color_trc": transfer}
+    video = Video(write_colour(tmp_path / "v.mkv", grey, 0.2627, 0.0593, **tags))
+    np.testing.assert_allclose(next(iter(video)).rgb()[9, 9], 235, atol=3)
+
+
+@pytest.mark.parametrize("name", ["{}.png", "100% take 2_{:04}.JPG"])
+def test_numbered_images_are_a_video(tmp_path, name):
+    for number in range(1, 13):
+        Image.new("RGB", (64, 48), (number * 20, 90, 30)).save(tmp_path / name.format(number))
+    (tmp_path / "gaze.csv").write_text("time,x px,y px\n1.1,32,12\n")
+    video = Video(tmp_path, fps=10)
+    colours = [frame.rgb()[0, 0] for frame in video]
+    np.testing.assert_allclose(colours, [(n * 20, 90, 30) for n in range(1, 13)], atol=3)
+    np.testing.assert_allclose([[f.time for f in video], video.times()], [np.arange(12) / 10] * 2)
+    assert read_gaze(tmp_path / "gaze.csv", tmp_path, fps=10).position[11].tolist() == [0.5, 0.25]
+    with pytest.raises(UserError, match="--fps"):
+        Video(tmp_path)
+    (tmp_path / name.format(7)).write_bytes(b"junk")
+    with pytest.raises(UserError, match=re.escape(name.format(7))):
+        list(video)
+    (tmp_path / name.format(7)).unlink()
+    with pytest.raises(UserError, match=r"8\.\w+ is not the frame after .*6\."):
+        Video(tmp_path, fps=10)
