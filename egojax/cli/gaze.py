@@ -1,7 +1,7 @@
 """Print a gaze file as CSV, a row for each video frame: frame,x,y,type.
 
-It reads Pupil Labs, Tobii Pro Glasses, BeGaze and Ego4D files, and plain tables. x and y are
-fractions of the frame, from its top-left corner.
+It reads the files of Pupil Labs, Tobii, BeGaze, glassesTools, Ego4D and Ego-Exo4D, other tables,
+and a recording's folder. x and y are fractions of the frame, from its top-left corner.
 """
 
 import argparse
@@ -13,10 +13,11 @@ from egojax.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", type=Path)
-    frames = parser.add_mutually_exclusive_group()
-    frames.add_argument("--video", type=Path, help="give exactly this video's frames a row")
-    frames.add_argument("--fps", type=float, help="with no video, take frames at this rate")
+    parser.add_argument("file", metavar="FILE|RECORDING", type=Path)
+    parser.add_argument("--video", type=Path, help="give exactly this video's frames a row")
+    parser.add_argument(
+        "--fps", type=float, help="the rate of a folder of images, or of the frames with no video"
+    )
     parser.add_argument(
         "--overlay", metavar="OUT.mp4", type=Path, help="draw it on the video instead of printing"
     )
@@ -26,8 +27,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from egojax import read_gaze
 
-    if args.overlay and not args.video:
-        raise UserError("--overlay needs the --video to draw on")
+    if args.file.is_dir():
+        args.file, args.video = _files_of(args.file, args.video)
+    if args.overlay and (not args.video or args.video.is_dir()):
+        raise UserError("--overlay needs a video file to draw on; give it as --video")
     if args.overlay and args.overlay.exists():
         raise UserError(f"{args.overlay}: already exists; delete it, or choose another name")
     track = read_gaze(args.file, args.video, fps=args.fps, **gaze_options(args))
@@ -39,3 +42,16 @@ def run(args: argparse.Namespace) -> None:
     else:
         sys.stdout.writelines(track.csv_lines())
     sys.stdout.flush()
+
+
+def _files_of(recording: Path, video: Path | None) -> tuple[Path, Path]:
+    """Returns the gaze file and the video that `prepare` would pair."""
+    from egojax.data.raw.recordings import find_recordings
+
+    found = find_recordings(recording)
+    found = [each for each in found if each.gaze_file.exists()] or found
+    chosen = [each for each in found if not video or each.video.resolve() == video.resolve()]
+    if len(chosen) != 1:
+        videos = ", ".join(repr(str(each.video)) for each in found[:3]) + ", ..." * (len(found) > 3)
+        raise UserError(f"{recording}: has gaze for {videos}; give one of them as --video")
+    return chosen[0].gaze_file, chosen[0].video

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from egojax.data.text import read_bytes
+from egojax.data.text import read_sheets
 from egojax.errors import UserError, first_line
 
 if TYPE_CHECKING:
@@ -25,6 +25,14 @@ if TYPE_CHECKING:
 _HEAD_BYTES, _HEAD_LINES = 2**16, 200
 _BLANK = " \t,;|\"'"
 _NO_NUMBER = pa.array(["", "nan", "na", "n/a", "null", "none", "-", "#n/a"])
+# Hours, minutes, seconds, and a fraction. Four fields with two digits last would be a timecode.
+_CLOCK = r"^(?:(?:(?P<h>\d+):)?(?P<m>\d+):)?(?P<s>\d+)(?:[.,](?P<part>\d*)|:(?P<ms>\d{3}))?$"
+_TIME_UNITS = {
+    "s": r"s|secs?|seconds?",
+    "ms": r"ms|msecs?|millis|milliseconds?",
+    "us": r"[u\u03bc]s|[u\u03bc]secs?|micros|microseconds?",
+    "ns": r"ns|nsecs?|nanos|nanoseconds?",
+}
 
 
 def plain_name(text: str) -> str:
@@ -32,14 +40,33 @@ def plain_name(text: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).casefold()))
 
 
+def time_unit_of(name: str) -> str | None:
+    """Returns `s`, `ms`, `us` or `ns`, if a column's plain name ends in that unit."""
+    ends = r"(?:.* |.*time|.*stamp)?(?:{})"
+    units = (unit for unit, words in _TIME_UNITS.items() if re.fullmatch(ends.format(words), name))
+    return None if name.endswith(("times", "stamps")) else next(units, None)
+
+
 @dataclasses.dataclass(frozen=True)
 class Header:
-    """`line` counts from 0. `names` are plain."""
+    """The line of a table that names its columns.
+
+    Attributes:
+        line: Counted from 0.
+        names: In plain form.
+        titles: The names as they are written.
+        text: The whole table, in UTF-8.
+    """
 
     path: Path
     line: int
     separator: str
     names: list[str]
+    titles: list[str]
+    text: bytes = dataclasses.field(repr=False)
+
+    def title(self, name: str) -> str:
+        return self.titles[self.names.index(name)]
 
     def first_of(self, *names: str) -> str | None:
         return next((name for name in names if name in self.names), None)
@@ -73,8 +100,7 @@ class Header:
                     )
 
     def _parse(self, places: list[str]) -> pa.Table:
-        data, problems = read_bytes(self.path), []
-        data = data if data.isascii() else data.decode(errors="replace").encode()
+        data, problems = self.text, []
 
         def on_other_width(row: Any) -> str:
             if _holds_no_data(row.text):
@@ -117,14 +143,27 @@ def _holds_no_data(line: str) -> bool:
     return line.strip(_BLANK)[:1] in ("", "#")
 
 
-def find_header(path: Path, fits: Callable[[list[str]], object]) -> Header | None:
-    """The first line whose names fit, below any title, with whichever separator makes them."""
-    lines = read_bytes(path, _HEAD_BYTES).splitlines()[:_HEAD_LINES]
-    for number, line in enumerate(text.decode(errors="replace") for text in lines):
+def find_header(
+    path: Path, fits: Callable[[list[str]], object], sheets: list[bytes] | None = None
+) -> Header | None:
+    """Returns the first line whose names fit, below any title, with any separator.
+
+    Args:
+        sheets: What `read_sheets` returned for the file, if it has been read already.
+    """
+    headers = (_header_of(path, text, fits) for text in sheets or read_sheets(path))
+    if len(found := [header for header in headers if header]) > 1:
+        raise UserError(f"{path}: has such a table on {len(found)} sheets; keep one of them")
+    return found[0] if found else None
+
+
+def _header_of(path: Path, text: bytes, fits: Callable[[list[str]], object]) -> Header | None:
+    lines = text[:_HEAD_BYTES].splitlines()[:_HEAD_LINES]
+    for number, line in enumerate(each.decode(errors="ignore") for each in lines):
         separator = max(",\t;|", key=line.count)
-        names = [plain_name(name) for name in next(csv.reader([line], delimiter=separator), [])]
-        if fits(names):
-            return Header(path, number, separator, names)
+        titles = [title.strip() for title in next(csv.reader([line], delimiter=separator), [])]
+        if fits(names := [plain_name(title) for title in titles]):
+            return Header(path, number, separator, names, titles, text)
     return None
 
 
@@ -138,28 +177,23 @@ class Table:
         if np.all(good):
             return
         row = int(np.argmin(good))
-        lines = enumerate(read_bytes(self.path).splitlines(), 1)
+        lines = enumerate(self._header.text.splitlines(), 1)
         below = itertools.islice(lines, self._header.line + 1, None)
-        numbers = (i for i, line in below if not _holds_no_data(line.decode(errors="replace")))
+        numbers = (i for i, line in below if not _holds_no_data(line.decode()))
         value = self._columns[name][row].as_py()[:40]
         line = next(itertools.islice(numbers, row, None), "?")
         raise UserError(f"{self.path}, line {line}: {name} is {value!r}, {why}")
 
     def text(self, name: str) -> list[str]:
-        self.require(~self.matches(name, "\ufffd"), name, "which is not UTF-8; save it as UTF-8")
         return [unicodedata.normalize("NFC", cell) for cell in self._columns[name].to_pylist()]
 
-    def distinct(self, name: str) -> int:
-        return pc.count_distinct(self._columns[name]).as_py()
+    def labels(self, name: str) -> tuple[list[str], Int[np.ndarray, "rows"]]:
+        """Returns a column's distinct cells, and which of them each row has."""
+        coded = pc.dictionary_encode(self._columns[name]).combine_chunks()
+        return coded.dictionary.to_pylist(), coded.indices.to_numpy()
 
     def filled(self, name: str) -> Bool[np.ndarray, "rows"]:
         return ~pc.is_in(pc.utf8_lower(self._columns[name]), _NO_NUMBER).to_numpy()
-
-    def choices(self, name: str, meanings: dict[str, int]) -> Int[np.ndarray, "rows"]:
-        found = pc.index_in(pc.utf8_lower(self._columns[name]), pa.array(list(meanings)))
-        known = ", ".join(filter(None, meanings))
-        self.require(pc.is_valid(found).to_numpy(), name, f"which is not one of {known}")
-        return np.array(list(meanings.values()))[found.to_numpy()]
 
     def numbers(self, name: str, optional: bool = False) -> Float[np.ndarray, "rows"]:
         """With a decimal point or comma. If `optional`, an empty cell is NaN."""
@@ -183,9 +217,32 @@ class Table:
             raise
         self.require((np.abs(values) < 9e18) | ~filled, name, "which is too large")
         if (values > 1e9).any():
-            rounded = self.matches(name, r"^.{1,14}[eE]") & (values > 1e9)
-            self.require(~rounded, name, "rounded as spreadsheets do; use the original file")
+            # An exact time can be as short by chance, but then it is alone and has no twin.
+            short = self.matches(name, r"^.{1,14}[eE]") & (values > 1e9)
+            if short.sum() > len(np.unique(values[short])) or short.all():
+                self.require(~short, name, "rounded as spreadsheets do; use the original file")
         return values
+
+    def is_clock(self, name: str) -> bool:
+        """Whether a column holds times such as `01:30.5`."""
+        return bool(pc.any(pc.match_substring(self._columns[name], ":")).as_py())
+
+    def seconds(self, name: str, optional: bool = False) -> Float[np.ndarray, "rows"]:
+        """Reads `mm:ss`, `hh:mm:ss`, or numbers in the unit of the name, by default seconds."""
+        if not self.is_clock(name):
+            per_second = 1000 ** list(_TIME_UNITS).index(time_unit_of(name) or "s")
+            return self.numbers(name, optional) / per_second
+        fields = pc.extract_regex(self._columns[name], _CLOCK)
+        texts = [pc.struct_field(fields, field) for field in ("h", "m", "s", "part", "ms")]
+        hours, minutes, seconds, fraction, milliseconds = (
+            pc.cast(pc.binary_join_element_wise(lead, text, ""), pa.float64()).to_numpy()
+            for lead, text in zip(("0", "0", "0", "0.", "0."), texts, strict=True)
+        )
+        good = np.where(self.matches(name, ":"), seconds < 60, seconds >= 0)
+        good &= ~self.matches(name, r"^\d+:\d{3}$") & ((hours == 0) | (minutes < 60))
+        why = "which is not a time such as 01:30.5 or 0:01:30.5"
+        self.require(good | (optional & ~self.filled(name)), name, why)
+        return (hours * 60 + minutes) * 60 + seconds + fraction + milliseconds
 
     def integers(self, name: str) -> Int[np.ndarray, "rows"]:
         """Exact, as nanoseconds need to be."""

@@ -144,7 +144,7 @@ def ramp(header="time [s],x [px],y [px]", start=0.0, unit=1.0, scale=(1, 1), gap
     [
         (ramp(), {}),
         (ramp("Timestamp,Gaze_X,Gaze_Y"), {}),
-        (ramp("time_ms,x_pos,y_pos", unit=1000), {"time_unit": "s"}),
+        (ramp("time_ms,x_pos,y_pos", unit=1000), {"time_unit": "ms"}),
         (ramp("timestamp_ns,gaze_x_px,gaze_y_px", unit=10**9), {}),
         (ramp("time (\u00b5s),x,y", unit=10**6), {}),
         (ramp("t,x,y", unit=1000), {"time_unit": "ms"}),
@@ -224,8 +224,9 @@ def test_nothing_is_guessed(video, tmp_path, text, cause):
 def test_a_table_reads_the_same_however_it_was_saved(real_data, tmp_path, name, how):
     for table in (real_data / name).parent.iterdir():
         (tmp_path / table.name).write_bytes(resave(table.read_text(), how))
-    clean = read_gaze(real_data / name, **NEON_SIZE)
-    again = read_gaze(tmp_path / (real_data / name).name, **NEON_SIZE)
+    options = NEON_SIZE if "neon" in name else {}
+    clean = read_gaze(real_data / name, **options)
+    again = read_gaze(tmp_path / (real_data / name).name, **options)
     assert list(again.csv_lines()) == list(clean.csv_lines())
 
 
@@ -251,9 +252,12 @@ def rising(kind):
 def test_damage_gives_an_error_or_stays_where_it_is(tmp_path, kind, place, removed, added):
     data, path = rising(kind), tmp_path / "gaze"
     at = int(place * len(data))
+    options = {"fps": 25, "start": 0} | (NEON_SIZE if kind in ("plain", "cloud") else {})
+    path.write_bytes(data)
+    assert read_gaze(path, **options).tracked[:50].all()
     path.write_bytes(data[:at] + added + data[at + removed :])
     try:
-        track = read_gaze(path, fps=25, start=0, **NEON_SIZE)
+        track = read_gaze(path, **options)
     except UserError as error:
         assert str(path) in str(error) and "\n" not in str(error)
         return

@@ -14,8 +14,9 @@ from pathlib import Path
 import numpy as np
 
 from egojax.data.gaze import Event, GazeTrack
-from egojax.data.text import read_lines
-from egojax.data.trackers.samples import by_frame, track_of
+from egojax.data.tables import Header, plain_name
+from egojax.data.text import lines_of, read_lines
+from egojax.data.trackers.samples import GazeOptions, Scene, by_frame, described, track_of
 from egojax.errors import UserError
 
 TIMECODE_FPS = 24
@@ -26,7 +27,7 @@ _EVENTS = {
     "blink": Event.UNTRACKED.value,
     "-": Event.UNKNOWN.value,
 }
-_POSITION_COLUMN = re.compile(r"[blr]\s+por\s+x\s+\[px\]", re.IGNORECASE)
+_POSITION_COLUMN = re.compile(r"[blr][\s_]+por[\s_]+x[\W_]+px", re.IGNORECASE)
 _AREA = re.compile(r"calibration\s+area\W+([1-9]\d*)\D+([1-9]\d*)", re.IGNORECASE)
 _TIMECODE = re.compile(r"(\d+):([0-5]?\d):([0-5]?\d):(\d+)")
 
@@ -36,7 +37,18 @@ _Sample = tuple[float, int, float, float, int]  # Time, frame, x, y and event.
 
 def read_begaze(path: Path, fps: float | None = None) -> GazeTrack:
     """With `fps`, it checks that the file's frames are those of a video at that rate."""
-    lines = read_lines(path)
+    return _read(path, read_lines(path), Scene(GazeOptions(), fps=fps))
+
+
+def read_export(header: Header, scene: Scene) -> GazeTrack:
+    track = _read(header.path, lines_of(header.text), scene)
+    if start := scene.options.start_in(1):
+        track = track.at(np.arange(max(start, -len(track)), len(track)))
+    _, frame, x, y, event = (header.names[i] for i in _find_columns(header.names))
+    return described(track, "BeGaze samples", header, x, y, frame, event)
+
+
+def _read(path: Path, lines: list[str], scene: Scene) -> GazeTrack:
     header = next((i for i, line in enumerate(lines) if _POSITION_COLUMN.search(line)), None)
     if header is None:
         raise UserError(f"{path}: not a BeGaze sample export; it has no 'POR X [px]' column")
@@ -45,6 +57,15 @@ def read_begaze(path: Path, fps: float | None = None) -> GazeTrack:
         raise UserError(
             f"{path}: no '## Calibration Area' line gives the size of its pixel grid; "
             "use the export with its header"
+        )
+    size, fps = (int(area[1]), int(area[2])), scene.fps
+    scene.options.require_agreement(
+        path, units="pixels", origin="top-left", time_unit="us", size=size
+    )
+    if "frame" not in plain_name(lines[header]).split():
+        raise UserError(
+            f"{path}: has no 'frame' column to tie it to its video; "
+            "export it from BeGaze again, with the frame counter"
         )
     samples = np.fromiter(itertools.chain.from_iterable(_samples(path, lines, header)), float)
     samples = samples.reshape(-1, 5)
@@ -58,7 +79,7 @@ def read_begaze(path: Path, fps: float | None = None) -> GazeTrack:
             f"{path}: counts {frames / seconds:.4g} frames a second, and its video {fps:.4g}; "
             "use the original video"
         )
-    position = samples[:, 2:4] / np.array(area.groups(), float)
+    position = samples[:, 2:4] / size
     return by_frame(track_of(position, position.any(1), samples[:, 4]), samples[:, 1].astype(int))
 
 
@@ -69,7 +90,7 @@ def _samples(path: Path, lines: list[str], header: int) -> Iterator[_Sample]:
         for text in lines[header:]
     )
     try:
-        names = [" ".join(name.lower().split()) for name in next(rows)]
+        names = [plain_name(name) for name in next(rows)]
         columns = _find_columns(names)
         kind = names.index("type") if "type" in names else None
         width = max(i for i, name in enumerate(names) if name) + 1
@@ -89,8 +110,8 @@ def _samples(path: Path, lines: list[str], header: int) -> Iterator[_Sample]:
 
 def _find_columns(names: list[str]) -> list[int]:
     # Version 3.4 has each eye's columns too, beside the binocular ones.
-    eye = next((eye for eye in "blr" if f"{eye} por x [px]" in names), "b")
-    wanted = ["time", "frame", f"{eye} por x [px]", f"{eye} por y [px]", f"{eye} event info"]
+    eye = next((eye for eye in "blr" if f"{eye} por x px" in names), "b")
+    wanted = ["time", "frame", f"{eye} por x px", f"{eye} por y px", f"{eye} event info"]
     for name in wanted:
         if names.count(name) != 1:
             raise ValueError(f"the header has {names.count(name)} columns named {name!r}, not 1")

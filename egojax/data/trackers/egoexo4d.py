@@ -9,7 +9,7 @@ import numpy as np
 
 from egojax.data.gaze import GazeTrack
 from egojax.data.tables import Header
-from egojax.data.trackers.samples import SECOND, Scene, by_time, track_of
+from egojax.data.trackers.samples import SECOND, Scene, by_time, described, read_samples, track_of
 from egojax.errors import UserError
 
 COLUMNS = ("frame num", "tracking timestamp us", "x", "y")
@@ -35,11 +35,13 @@ def files_of_take(take: Path) -> tuple[Path, Path]:
 def read_egoexo4d(header: Header, scene: Scene) -> GazeTrack:
     """Reads a take's gaze. Its `frame_num` counts samples at 10 Hz, and not the video's frames."""
     number, clock, *axes = COLUMNS
-    table = header.read(*COLUMNS)
+    scene.options.require_agreement(header.path, units="pixels", origin="top-left", time_unit="us")
+    table = read_samples(header, *COLUMNS)
     numbers, times = table.integers(number), table.numbers(clock) * 1000
     position = np.stack([table.numbers(axis, optional=True) for axis in axes], 1)
     start = times[numbers.argmin()] - numbers.min() * _SAMPLE_INTERVAL
     if scene.options.start is not None:
         start = scene.options.start_in(1000)
     samples = track_of(position / (scene.options.size or _SIDE))
-    return by_time(header.path, samples, np.round(times - start).astype(np.int64), scene)
+    track = by_time(header.path, samples, np.round(times - start).astype(np.int64), scene)
+    return described(track, "Ego-Exo4D", header, *axes, clock)
