@@ -91,18 +91,20 @@ class Signer:
     def add(self, frame: Frame, converted: bool = True) -> None:
         """Takes every frame in turn, and looks at few of those that are not yet `converted`."""
         self._end = frame.time
-        if self._times and frame.time - self._times[-1] < (0.06 if converted else 0.11):
+        if self._times and frame.time - self._times[-1] < (0.075 if converted else 0.11):
             return
         image = frame.rgb()
-        grey = PIL.Image.fromarray(image[:: max(len(image) // 160, 1)]).convert("L")
+        rows = np.ascontiguousarray(image[:: max(len(image) // 128, 1)])
+        grey = PIL.Image.fromarray(rows).convert("L")
         cells = np.asarray(grey.resize((_CELLS, _CELLS), PIL.Image.Resampling.BILINEAR), float)
-        if not self._times and cells.std() > _LEAST_CONTRAST:
+        ordered, contrast = np.sort(cells, None), cells.std()
+        if not self._times and contrast > _LEAST_CONTRAST:
             self._opening = hashlib.sha256(grey.tobytes()).hexdigest()[:16]
         self._aspect = image.shape[1] / len(image)
-        self._plain += int(np.median(np.abs(cells - np.median(cells))) < 1)
+        self._plain += int(ordered[3 * cells.size // 4] - ordered[cells.size // 4] < 2)
         waves = fft.dctn(cells, norm="ortho")[*_WAVES.T] / _CELLS
         self._times.append(frame.time)
-        self._layouts.extend(waves * _STEPS / max(cells.std(), _LEAST_CONTRAST))
+        self._layouts.extend(waves * _STEPS / max(contrast, _LEAST_CONTRAST))
 
     def signature(self) -> Signature:
         fine = _RATE * _PHASES

@@ -175,6 +175,7 @@ def test_finding_takes_linear_time(tmp_path):
         (["GOPR0042", "GP010042"], ["GOPR0043", "walk1", "walk2"]),
         (["100GOPRO/GH010042", "101GOPRO/GH020042"], []),
         (["a/GH010042", "a/GH020042"], ["b/GH010042"]),
+        (["P1/GH010042", "P1/GH020042"], ["P2/GH030042"]),
         (["GHAA0001", "GHAA0002"], ["GHAB0003"]),
         (["P1_gx010042 cut", "P1_gx020042 cut"], ["P2_gx010042 cut"]),
         (["DJI_0007_001", "DJI_0007_002"], ["DJI_0008_001"]),
@@ -235,7 +236,7 @@ def test_copies_stay_on_one_side_or_are_refused(tmp_path):
 def test_each_chapter_takes_its_own_options(tmp_path):
     plain(tmp_path, "GX010042", "GX020042")
     header = ",recording,gaze_size,Gaze Start,gaze_columns,notes,\n"
-    rows = '0,GX010042,640x480,,"x=U,y=V",fine,\n1,GX020042,,"530,5",,,\n'
+    rows = '0,GX010042,640x480,n/a,"x=U,y=V",fine,\n1,GX020042,,"530,5",,,\n'
     given, common = table(tmp_path, header + rows), GazeOptions(start=1)
     assert [gaze_options_of(name, given, common) for name in ("GX010042", "GX020042")] == [
         GazeOptions(size=(640, 480), start=1, columns="x=U,y=V"),

@@ -28,7 +28,7 @@ _SEGMENT_COLUMNS = {
 _GROUPS = {"wearer": WEARER_COLUMN.pattern, "split": "split|set|subset"}
 _OPTIONS = [f"gaze {field.name}".replace("_", " ") for field in dataclasses.fields(GazeOptions)]
 _SPLIT_COLUMNS = {**_RECORDING, **_GROUPS, **{name: name for name in _OPTIONS}, "fps": "fps"}
-_NOTES = re.compile(r"(note|comment)s?")
+_NOTES = re.compile(r"(note|comment|remark|description)s?")
 # For each column's role, its cell for each recording (wearer and split) or video (options).
 Columns = dict[str, dict[str, str]]
 
@@ -159,6 +159,9 @@ def read_splits(path: Path, found: list[Found]) -> Columns:
         elif role == "wearer":
             table.require(table.filled(column), column, "and must be a name")
         else:
+            cells = [
+                cell * bool(keep) for cell, keep in zip(cells, table.filled(column), strict=True)
+            ]
             _require_options(table, column, cells, rows)
         keys = [[f.recording if role in _GROUPS else f.name for f in row] for row in rows]
         pairs = list(zip(keys, cells, strict=True))

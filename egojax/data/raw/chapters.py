@@ -5,6 +5,8 @@ from __future__ import annotations
 import collections
 import re
 
+from egojax.data.raw.wearers import wearer_in_path
+
 # Each pattern, with the take's name. What a user added before or after it stays in that name.
 _CHAPTERS = {
     r"(?<![a-z0-9])G(?:[HXSLP]\d\d|OPR)(\d{4})(?!\d)": r"GoPro \1",
@@ -25,10 +27,10 @@ def takes_of(videos: list[str]) -> dict[str, str]:
         folder, _, name = video.rpartition("/")
         for pattern, take in _CHAPTERS.items():
             if (renamed := re.subn(pattern, take, name, count=1, flags=re.IGNORECASE))[1]:
-                chapters[renamed[0]].append((folder, name, video))
+                chapters[renamed[0], wearer_in_path(video)].append((folder, name, video))
                 break
     takes = collections.defaultdict(list)
-    for take, found in chapters.items():
+    for (take, _), found in chapters.items():
         one_camera = len({name for _, name, _ in found}) == len(found)
         for folder, _, video in found:
             takes[f"{min(found)[0] if one_camera else folder}/{take}".lstrip("/")].append(video)

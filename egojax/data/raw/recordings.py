@@ -132,7 +132,7 @@ def _visible(names: list[str]) -> list[str]:
 
 def _name(raw: Path, path: Path) -> str:
     name = raw.resolve().name if path == raw else path.relative_to(raw).as_posix()
-    return unicodedata.normalize("NFC", name.encode(errors="replace").decode())
+    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="replace"))
 
 
 def _key(stem: str) -> str:
