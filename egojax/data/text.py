@@ -53,7 +53,9 @@ def _workbook(path: Path) -> list[str]:
     sheets = []
     with python_calamine.CalamineWorkbook.from_path(path) as book:
         for name in book.sheet_names:
-            rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                skip_empty_area=False
+            )
             csv.writer(text := io.StringIO()).writerows(map(_cell, row) for row in rows)
             sheets.append(text.getvalue())
     return sheets

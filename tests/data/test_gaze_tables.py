@@ -87,6 +87,7 @@ def test_times_as_on_a_clock(read, form, start):
         ("seconds,video time,x,y", "{s},{ms},{x},60", {}),
         ("time,unix time,start time,x,y", "{s},{unix},0.7,{x},60", {}),
         ("participant,time,x,y,event", "P1,{s},{x},60,trial_start", {}),
+        ("time,x,y,label,quality", "{s},{x},60,closed the door,good", {}),
         ("time,x,y,validity", "{s},{x},60,0", {"columns": "invalid=validity"}),
         ("time,x,y,confidence", "{s},{x},60,0.1", {"columns": "confidence="}),
         ("time,x,y,valid left,valid right", "{s},{x},60,0,1", {}),
@@ -169,13 +170,15 @@ def test_pixels_of_another_size_are_asked_about(read, size):
         (table("frame,x,y,validity", lambda i: f"{i},200,9,{i // 90}"), {}, "whether 0"),
         (table("frame,x,y,validity", lambda i: f"{i},200,9,{i % 5}"), {}, "whether 0"),
         (table("frame,x,y,event", lambda i: f"{i},200,9,{i % 3}"), {}, "could mean a blink"),
+        (table("time,x,y", lambda i: f"00:{i // 50:02},200,9"), {}, "rounded or is no clock"),
+        (table("time,video ts,x,y", lambda i: f"{i / 50 or '?'},{i},200,9"), {}, "not a number"),
         ("time,x,y\n00:00:01:12,200,9\n", {}, "line 2.*not a time"),
         (table(), {"time_unit": "ms"}, "--gaze-time-unit ms contradicts its own, s"),
         (table(), {"units": "fractions"}, "--gaze-units fractions contradicts"),
         ("frame,x,y\n0,200,9\n", {"time_unit": "s"}, "does not apply"),
         ("frame,x,y\n0,0.5,0.2\n", {"origin": "top-left", "size": (9, 9)}, "does not apply"),
     ],
-    ids=range(17),
+    ids=range(19),
 )
 def test_tables_that_leave_doubt(read, text, options, cause):
     with pytest.raises(UserError, match=rf"gaze\.csv.*{cause}"):

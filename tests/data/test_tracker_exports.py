@@ -114,6 +114,7 @@ def test_tobii_counts_from_the_containers_zero(tmp_path, kind):
     [
         {},
         {"Sensor": "Other"},
+        {"Eye Tracker": ""},
         {"Recording timestamp [ms]": "Recording timestamp", " [MCS px]": ""},
         {"Recording timestamp": "time", " [MCS px]": "", "Gaze point ": ""},
     ],
@@ -161,6 +162,12 @@ def test_begaze_raw_data(files, columns):
 def test_begaze_without_frames(files):
     with pytest.raises(UserError, match="again, with the frame counter"):
         read_gaze(files / "begaze-no-frame/samples.txt")
+
+
+def test_a_file_with_no_usable_sample_is_refused(tmp_path):
+    (tmp_path / "g.csv").write_text("frame_num,tracking_timestamp_us,x,y\n0,6061606364,667.4,\n")
+    with pytest.raises(UserError, match="no frame has a usable sample"):
+        read_gaze(tmp_path / "g.csv", fps=30)
 
 
 def test_other_json_is_not_taken_for_tobiis(tmp_path):

@@ -53,6 +53,12 @@ def align(
         return by_frame(samples, frames), name
     nanoseconds = _nanoseconds(table, name, rows, scene, rivals)
     _require_one_series(table, name, nanoseconds, samples)
+    steps = np.diff(np.unique(nanoseconds))
+    if len(nanoseconds) >= max(2 * len(steps) + 2, 20) and not (steps <= FURTHEST).any():
+        raise UserError(
+            f"{table.path}: many rows share each value of {name!r}, so it is rounded or is no "
+            "clock; save it with more decimals, or pass --gaze-columns time=NAME"
+        )
     first, last = nanoseconds.min() / SECOND, nanoseconds.max() / SECOND
     # Gaze that both starts late and outlasts its video is on another clock.
     end = np.inf if scene.times is None or scene.options.start is not None else scene.times[-1]
@@ -76,6 +82,9 @@ def _running(table: Table, name: str) -> Values | None:
     try:
         values = _values(table, name)
     except UserError:
+        # One damaged cell must not hand the table over to another clock.
+        if _PLAIN_TIME.fullmatch(name) and table.matches(name, r"^-?[\d.,]+$").mean() > 0.5:
+            raise
         return None
     steps = np.sign(np.diff(values[~np.isnan(values)]))
     return values if abs(steps.sum()) > max(0.8 * np.abs(steps).sum(), 0.05 * len(steps)) else None

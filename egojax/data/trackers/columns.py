@@ -12,8 +12,8 @@ from egojax.errors import UserError
 Columns = dict[str, list[str]]
 
 _AXIS = (
-    r"(?:gaze ?)?(?:(?:norm\w*|pos\w*|point) ?)*{}(?: ?(?:pos|position|coord|coordinate)\b)?"
-    r"(?: (.+))?"
+    r"(?:gaze ?)?(?:(?:norm(?:ali[sz]ed)?|pos(?:ition)?|point) ?)*{}"
+    r"(?: ?(?:pos|position|coord|coordinate)\b)?(?: (.+))?"
 )
 _OF_GAZE = (
     r"(?:(?:gaze|eyes?|sample|data|is|in|point|pos|position|tracking|flag|code|id|score|2d"
@@ -28,8 +28,8 @@ _NAMES = {
     "invalid": rf"{_OF_GAZE}(?:invalid|blink(?:s|ing)?|lost|missing|track ?loss) ?{_OF_GAZE}",
     "confidence": rf"{_OF_GAZE}(?:confidence|conf|quality) ?{_OF_GAZE}",
     "event": (
-        rf"{_OF_GAZE}(?:(?:event|movement|type|label|class|classification|category|info|name) ?)+"
-        rf"{_OF_GAZE}"
+        rf"{_OF_GAZE}(?:(?:event|movement|type|label|class|classification|category) ?)+"
+        rf"(?:info|name)?{_OF_GAZE}"
     ),
     "fixation": rf"{_OF_GAZE}fixation ?{_OF_GAZE}",
     "saccade": rf"{_OF_GAZE}saccade ?{_OF_GAZE}",
@@ -72,7 +72,7 @@ def suffix_of(name: str, axis: str) -> str:
 
 
 def used(columns: Columns) -> list[str]:
-    return [name for role in (*ROLES, "fixation", "saccade", "sensor") for name in columns[role]]
+    return [name for role in (*ROLES, "sensor") for name in columns[role]]
 
 
 def ask_for_columns(header: Header, cause: str) -> UserError:

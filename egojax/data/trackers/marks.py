@@ -20,17 +20,22 @@ if TYPE_CHECKING:
 
     Rows = Bool[np.ndarray, "rows"]
 
-_LOSS = r"blink|lost|loss|not ?found|invalid|missing|untracked|noise|no ?data|closed"
+# Whole labels only, since an action such as `closed the door` is no loss of gaze.
+_GAZE = r"(?:(?:eyes?|gaze|pupil|track|tracking|signal|data|sample|\d) ?)*"
+_LOSS = (
+    rf".*blink.*|{_GAZE}(?:lost|loss|not ?(?:found|tracked|valid)|invalid|missing|untracked|noise"
+    rf"|no ?(?:data|gaze|signal|eyes?)|closed) ?{_GAZE}"
+)
 _MARKER = -1  # Text that is no eye movement, such as `trial_start`.
 _EVENTS = {
     r"(?:fix|fixa|fixations?|visual intake)(?: \d+)?": Event.FIXATION,
     r"(?:sacc?|saccades?)(?: \d+)?": Event.SACCADE,
-    rf".*(?:{_LOSS}).*": Event.UNTRACKED,
+    _LOSS: Event.UNTRACKED,
     r"|unknown|unclassified|out of frame|(?:smooth )?pursuit|pso|none|nan?|n a": Event.UNKNOWN,
 }
 _FLAGS = {
-    r"true|t|yes|y|valid|ok|good|tracked|tracking|found|wahr|vrai": 1,
-    r"|false|f|no|n|bad|none|null|nan?|n a|falsch|faux": 0,
+    r"true|t|yes|y|valid|ok|good|high|tracked|tracking|found|wahr|vrai": 1,
+    r"|false|f|no|n|bad|low|poor|none|null|nan?|n a|falsch|faux": 0,
 }
 _EYES = ({"left", "l"}, {"right", "r"})
 
@@ -45,43 +50,40 @@ def _look_up(label: str, patterns: dict[str, Any], default: Any) -> Any:
     return next((value for key, value in patterns.items() if re.fullmatch(key, words)), default)
 
 
-def _flags(table: Table, name: str, loss: int) -> np.ndarray:
-    """Returns each cell as a number, with a word for lost gaze as `loss`."""
+def _flags(table: Table, name: str, role: str) -> np.ndarray:
+    """Returns each cell as a number. A word for lost gaze is true only in an `invalid` column."""
 
     def number(label: str) -> float:
         if re.fullmatch(r"-?\d+([.,]\d*)?", label):
             return float(label.replace(",", "."))
-        return _look_up(label, _FLAGS | {rf".*(?:{_LOSS}).*": loss}, np.nan)
+        return _look_up(label, _FLAGS | {_LOSS: int(role == "invalid")}, np.nan)
 
     values = _meanings(table, name, number)
     why = "which is neither true nor false; to leave such a column out, pass --gaze-columns"
-    table.require(~np.isnan(values), name, f"{why} {'invalid' if loss else 'valid'}=")
+    table.require(~np.isnan(values), name, f"{why} {role}=")
     return values
 
 
-def is_set(table: Table, name: str) -> Rows:
-    return _flags(table, name, 0) > 0
+def is_set(table: Table, name: str, role: str = "valid") -> Rows:
+    return _flags(table, name, role) > 0
 
 
 def gaze_rows(table: Table, columns: Columns, has_position: Rows) -> Rows:
     """Other sensors and markers get rows too, which must not hide the samples beside them."""
-    rows = np.ones_like(has_position)
     for name in columns["sensor"]:
         is_eye = _meanings(table, name, lambda label: bool(re.search("(?i)eye|gaze", label)))
-        rows &= is_eye if is_eye.any() else True
-    if not columns["sensor"]:
-        for name in columns["motion"]:
-            rows &= has_position | ~table.filled(name)
-        for name in columns["event"]:
-            rows &= has_position | (_events(table, name) != _MARKER)
-    return rows
+        if is_eye.any():
+            return is_eye
+    others = [table.filled(name) for name in columns["motion"]]
+    others += [_events(table, name) == _MARKER for name in columns["event"]]
+    return has_position | ~np.any(others, 0)
 
 
 def valid_rows(table: Table, columns: Columns, named: dict[str, str], has_position: Rows) -> Rows:
     """Every column must pass a row, but of two eyes' columns, one eye's are enough."""
-    verdicts = {name: _flags(table, name, 1) <= 0 for name in columns["invalid"]}
+    verdicts = {name: ~is_set(table, name, "invalid") for name in columns["invalid"]}
     for name in columns["valid"]:
-        values = _flags(table, name, 0)
+        values = _flags(table, name, "valid")
         verdicts[name] = values > 0
         # Tobii's codes run from 0, which is the best, to 4.
         coded = re.search("validity|status", name) and table.matches(name, r"^\d").any()
@@ -92,7 +94,8 @@ def valid_rows(table: Table, columns: Columns, named: dict[str, str], has_positi
                 f"--gaze-columns 'invalid={name},valid=' if it is, or else 'valid={name}'"
             )
     for name in columns["confidence"]:
-        values = table.numbers(name, optional=True)
+        in_words = (table.matches(name, r"^\pL") & table.filled(name)).mean() > 0.5
+        values = _flags(table, name, "confidence") if in_words else table.numbers(name, True)
         best = np.nanmax(values, initial=1)
         verdicts[name] = ~(values < LEAST_CONFIDENCE * (100 if 10 < best <= 100 else best))
 
@@ -126,7 +129,7 @@ def events_of(table: Table, columns: Columns) -> Int[np.ndarray, "rows"] | Event
             during = (
                 table.matches(name, r"^\w") & table.filled(name)
                 if numbered
-                else is_set(table, name)
+                else is_set(table, name, role)
             )
             events = np.minimum(events, np.where(during, event, Event.UNKNOWN))
     return events

@@ -101,7 +101,10 @@ def read_gaze(
     if fps is not None and not 0 < fps <= 240:
         raise UserError(f"--fps is {fps}; give above 0 and at most 240")
     if video is None:
-        return _read(Path(file), Scene(GazeOptions(**options), fps=fps))
+        track = _read(Path(file), Scene(GazeOptions(**options), fps=fps))
+        if not track.tracked.any():
+            raise UserError(f"{file}: no frame has a usable sample; check it, and any --gaze-start")
+        return track
     source = Video(video, fps=fps)
     if fps is not None and not source.images:
         raise UserError(f"{video}: has its own frame times; leave out --fps")

@@ -23,7 +23,18 @@ SECOND = 10**9
 TIME_UNITS = {"s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
 MOST_SECONDS, MOST_FRAMES = 24 * 3600, 24 * 3600 * 60
 FURTHEST = SECOND // 20
-ROLES = ("x", "y", "time", "frame", "valid", "invalid", "confidence", "event")
+ROLES = (
+    "x",
+    "y",
+    "time",
+    "frame",
+    "valid",
+    "invalid",
+    "confidence",
+    "event",
+    "fixation",
+    "saccade",
+)
 LEAST_CONFIDENCE = 0.6
 # A recording that is stopped can leave its last few times or frames unwritten.
 UNWRITTEN = 3
