@@ -12,7 +12,7 @@ def add_gaze_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--gaze-columns",
         metavar="x=NAME,y=NAME,time=NAME",
-        help="which column holds what; also frame=, valid=, invalid=, confidence=, event=, fixation=, saccade=",
+        help="which column holds what; also frame=, valid=, event= and others",
     )
     group.add_argument("--gaze-units", choices=["pixels", "fractions"])
     group.add_argument("--gaze-origin", choices=["top-left", "bottom-left"])

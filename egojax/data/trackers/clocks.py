@@ -53,7 +53,7 @@ def align(
         return by_frame(samples, frames), name
     nanoseconds = _nanoseconds(table, name, rows, scene, rivals)
     _require_one_series(table, name, nanoseconds, samples)
-    steps = np.diff(np.unique(nanoseconds))
+    steps = steps_of(nanoseconds)
     if len(nanoseconds) >= max(2 * len(steps) + 2, 20) and not (steps <= FURTHEST).any():
         raise UserError(
             f"{table.path}: many rows share each value of {name!r}, so it is rounded or is no "
@@ -67,6 +67,12 @@ def align(
             table.path, f"it runs from {first:.2f} to {last:.2f} s, the video to {end:.2f} s"
         )
     return by_time(table.path, samples, nanoseconds, scene), name
+
+
+def steps_of(times: np.ndarray) -> np.ndarray:
+    """Returns the intervals between distinct times. `np.unique` takes many times as long."""
+    steps = np.diff(np.sort(times))
+    return steps[steps > 0]
 
 
 def _values(table: Table, name: str) -> Values:
@@ -121,7 +127,7 @@ def _nanoseconds(
     values, options = _values(table, name), scene.options
     if stated := _stated_unit(table, name):
         options.require_agreement(table.path, time_unit=stated)
-    step = np.median(steps) if len(steps := np.diff(np.unique(values[rows]))) else 0
+    step = np.median(steps) if len(steps := steps_of(values[rows])) else 0
     # No tracker takes 2,000 samples a second, so only seconds can step by less than a half.
     if not (unit := stated or options.time_unit or ("s" if step < 0.5 else None)):
         raise UserError(

@@ -6,7 +6,7 @@ import numpy as np
 
 from egojax.data.gaze import GazeTrack
 from egojax.data.tables import Header, time_unit_of
-from egojax.data.trackers.clocks import require_within_video
+from egojax.data.trackers.clocks import require_within_video, steps_of
 from egojax.data.trackers.plain import read_plain
 from egojax.data.trackers.positions import as_fractions, read_points
 from egojax.data.trackers.samples import (
@@ -44,7 +44,7 @@ def read_pro_lab(header: Header, scene: Scene) -> GazeTrack:
     scene = scene.knowing(header.path, units=units, origin="top-left")
     if not (unit := time_unit_of(time) or scene.options.time_unit):
         # It writes either, and its rows are 0.2 to 40 ms apart.
-        steps = np.diff(np.unique(header.read(time).numbers(time)))
+        steps = steps_of(header.read(time).numbers(time))
         unit = "us" if len(steps) and np.median(steps) > 100 else "ms"
     scene = scene.knowing(header.path, time_unit=unit)
     if scene.options.start is None and scene.start:
