@@ -164,3 +164,8 @@ def wandering(frames, seed=0, side=64, reach=60):
     corners = 68 + ndimage.gaussian_filter1d(steps, 6, axis=0) * reach / 2
     greys = [ndimage.affine_transform(scene, [1, 1], c, (side, side), order=1) for c in corners]
     return np.uint8(np.clip(greys, 0, 255))[..., None].repeat(3, -1)
+
+
+def numbers(scores):
+    """Nested scores as one flat dict, which `pytest.approx` takes."""
+    return {jax.tree_util.keystr(path): leaf for path, leaf in jax.tree.leaves_with_path(scores)}
