@@ -112,7 +112,9 @@ class Dataset:
         times = () if index.gap is None else tuple(self._times_near(clips, index.gap))
         footage = {name for name, _, _ in times} or footage
         about = index.name, split, index.origin, index.fingerprint, index.generated
-        return TrainingData(*about, tuple(sorted(footage)), times)
+        shown = {str(v.footage): v.signature for v in index.videos if v.signature}
+        signatures = tuple((name, shown[name]) for name in sorted(footage & shown.keys()))
+        return TrainingData(*about, tuple(sorted(footage)), times, signatures=signatures)
 
     def _times_near(self, clips: list[Clip], gap: int) -> Iterator[tuple[str, float, float]]:
         near = np.zeros(self.index.frames, bool)

@@ -138,6 +138,11 @@ class Shared(NamedTuple):
     stop: float
     shift: float
 
+    def turned(self) -> Shared:
+        """Returns the same footage as the other video has it."""
+        video, other, start, stop, shift = self
+        return Shared(other, video, start + shift, stop + shift, -shift)
+
 
 def shared_footage(
     videos: Sequence[Signature], others: Sequence[Signature] | None = None

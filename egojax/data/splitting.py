@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import dataclasses
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from scipy.cluster.hierarchy import DisjointSet
 
@@ -56,13 +56,20 @@ def joined(names: Iterable[str], links: Iterable[tuple[str, str]]) -> dict[str, 
 
 
 def hold_out(
-    clips: list[Clip], share: float, fps: float, index: Index | None = None
+    clips: list[Clip],
+    share: float,
+    fps: float,
+    index: Index | None = None,
+    seen: Collection[str] = (),
 ) -> tuple[list[Clip], list[Clip]]:
     """Sets aside about `share` of the clips, whatever a run's seed.
 
     Where the index names several wearers, it takes whole wearers. Otherwise it takes whole
     recordings if some come within a quarter of that share, or else the end of every recording,
     after a gap. Recordings that the index knows to share footage stay together.
+
+    Args:
+        seen: Recordings that the first weights were trained on. None of them is held out.
 
     Returns:
         The clips to train on, and those that are held out.
@@ -82,21 +89,27 @@ def hold_out(
         groups = joined(by_recording, copies)
     sizes = collections.Counter(groups[clip.recording] for clip in clips)
     wanted, count, held = share * len(clips), 0, set()
-    for name in sorted(sizes, key=digest):
+    free = sorted(sizes.keys() - {groups[name] for name in seen}, key=digest)
+    if not free:
+        return clips, []
+    for name in free:
         size = sizes[name]
         if abs(count + size - wanted) < abs(count - wanted) and count + size <= 1.25 * wanted:
             count += size
             held.add(name)
     has_copies = len(sizes) < len(by_recording)
     if len(sizes) > 1 and (count >= 0.75 * wanted or by_wearer or has_copies):
-        held = held or {min(sorted(sizes, key=digest), key=sizes.__getitem__)}
+        held = held or {min(free, key=sizes.__getitem__)}
         return (
             [clip for clip in clips if groups[clip.recording] not in held],
             [clip for clip in clips if groups[clip.recording] in held],
         )
     if has_copies:  # All are of one take, whose end could be anywhere in a trimmed copy.
         return _last_share(max(by_recording.values(), key=len), share, fps)
-    parts = [_last_share(each, share, fps) for each in by_recording.values()]
+    parts = [
+        (each, []) if name in seen else _last_share(each, share, fps)
+        for name, each in by_recording.items()
+    ]
     return [c for kept, _ in parts for c in kept], [c for _, last in parts for c in last]
 
 

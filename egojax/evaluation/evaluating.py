@@ -8,7 +8,7 @@ from egojax.data.dataset import Dataset
 from egojax.data.index import TEST, TRAIN, VALIDATION
 from egojax.errors import UserError
 from egojax.evaluation.evaluators import evaluators_for
-from egojax.evaluation.overlap import caveats, describe_overlap, shares_a_recording
+from egojax.evaluation.overlap import caveats, describe_overlap, shares_a_recording, wearer_caveats
 from egojax.evaluation.passes import Scoring
 from egojax.inference.model import Model, load
 from egojax.system import hosts
@@ -63,7 +63,8 @@ def evaluate(
         "skipped": data.skipped(split),
         "overlap": describe_overlap(model.config, data.index, split),
         "same_recording": same_recording,
-        "notes": caveats(model.config, data.index.generated, same_recording),
+        "notes": caveats(model.config, data.index.generated, same_recording)
+        + wearer_caveats(model.config, data.index, split),
         **({"by_clip": parts} if by_clip else {}),
     }
 

@@ -11,7 +11,7 @@ import numpy as np
 FRAMINGS = ("centre", "whole")
 RESIZE_FILTERS = ("bilinear", "bicubic")
 # What format 1, which lacked these fields, meant.
-_SINCE_FORMAT_2 = {"resize_filter": "bilinear", "times": (), "known": True}
+_SINCE_FORMAT_2 = {"resize_filter": "bilinear", "times": (), "known": True, "signatures": ()}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,6 +91,8 @@ class TrainingData:
         times: Where only parts of a video were used: its name in `footage`, and a part's start and
             end in seconds. A part includes the gap that separates it from held-out footage.
         known: False if a file of weights did not say what they were trained on.
+        signatures: For each of a user's videos, its name in `footage` and what it shows, by which
+            a copy is known however it was encoded.
     """
 
     dataset: str
@@ -101,6 +103,7 @@ class TrainingData:
     footage: tuple[str, ...] = ()
     times: tuple[tuple[str, float, float], ...] = ()
     known: bool = True
+    signatures: tuple[tuple[str, str], ...] = ()
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> TrainingData:

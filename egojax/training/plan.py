@@ -19,19 +19,32 @@ from egojax.data.splitting import hold_out
 from egojax.errors import UserError
 from egojax.evaluation.evaluators import evaluators_for
 from egojax.evaluation.gaze import scored_gaze
+from egojax.evaluation.overlap import seen_clips
 from egojax.models.composition import Composed
 from egojax.system.buckets import PathLike
 from egojax.system.devices import DEVICE_AXIS
 from egojax.system.files import digest
 from egojax.system.processes import usable_cores
 from egojax.tasks.build import build
-from egojax.tasks.spec import ModelSpec
+from egojax.tasks.spec import ModelSpec, TrainingData
 from egojax.tasks.task import Task
 from egojax.training.optimizer import scaled_by_path
 from egojax.training.recipe import Recipe, checking_config
 from egojax.weights.patterns import factors_by_path, matching
 
 _VALIDATIONS = 10
+
+
+@dataclasses.dataclass(frozen=True)
+class Past:
+    """The history of the weights that a run starts from, or of its own checkpoint if `resumed`."""
+
+    history: tuple[TrainingData, ...] = ()
+    resumed: bool = False
+
+    def before_this_run(self, splits: int) -> tuple[TrainingData, ...]:
+        """Returns it without the entries that a run adds, one for each split that it uses."""
+        return self.history[:-splits] if self.resumed else self.history
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,7 +90,9 @@ class Plan:
         return bool(self.validation_clips) and step > 0 and step % every == 0
 
 
-def make_plan(recipe: Recipe, data_dir: PathLike, began_in_format_1: bool = False) -> Plan:
+def make_plan(
+    recipe: Recipe, data_dir: PathLike, began_in_format_1: bool = False, past: Past | None = None
+) -> Plan:
     """Returns the plan. A run that began in format 1 keeps the validation clips that it had."""
     spec, data = recipe.spec, recipe.data
     _require_even_batch(recipe)
@@ -89,7 +104,7 @@ def make_plan(recipe: Recipe, data_dir: PathLike, began_in_format_1: bool = Fals
         augmenter = make_augmenter(dataset, spec.preprocessing, **recipe.augmentation)
         metrics = _metrics(task, recipe.validation.metric) if recipe.validation.share else {}
         paths = flatten_dict(task.variable_shapes(), sep="/").keys()
-    clips, held, held_from = _hold_out(dataset, recipe, began_in_format_1)
+    clips, held, held_from = _hold_out(dataset, recipe, began_in_format_1, past or Past())
     if held and task.draws_heatmaps:
         scored_gaze(dataset, held, spec.preprocessing)
     examples = clips
@@ -151,14 +166,17 @@ def _metrics(task: Task, chosen: str) -> dict[str, int]:
 
 
 def _hold_out(
-    dataset: Dataset, recipe: Recipe, began_in_format_1: bool
+    dataset: Dataset, recipe: Recipe, began_in_format_1: bool, past: Past
 ) -> tuple[list[Clip], list[Clip], str]:
     split, share = recipe.data.split, recipe.validation.share
     clips = dataset.clips(split)
     if not share:
         return clips, [], split
     if (given := dataset.partner(split, VALIDATION)) and given != split:
-        return clips, dataset.clips(given), given
+        seen = _seen(past.before_this_run(2), dataset, given)
+        if not (unseen := [c for c in dataset.clips(given) if c.name not in seen]):
+            raise _nothing_unseen(dataset, given)
+        return clips, unseen, given
     if began_in_format_1:
         held: list[Clip] = []
         for recording in sorted({clip.recording for clip in clips}, key=digest)[:-1]:
@@ -166,13 +184,29 @@ def _hold_out(
                 held += [clip for clip in clips if clip.recording == recording]
         names = {clip.recording for clip in held}
         return [clip for clip in clips if clip.recording not in names], held, split
-    kept, held = hold_out(clips, share, dataset.index.fps)
+    seen = _seen(past.before_this_run(1), dataset, split)
+    recordings = {clip.recording for clip in clips if clip.name in seen}
+    kept, held = hold_out(clips, share, dataset.index.fps, dataset.index, recordings)
+    if seen and not held:
+        raise _nothing_unseen(dataset, split)
     if not (kept and held):
         raise UserError(
             f"{dataset.folder}: {split} is too short to hold out validation footage; "
             "set --config.validation.share=0"
         )
     return kept, held, split
+
+
+def _seen(history: tuple[TrainingData, ...], dataset: Dataset, split: str) -> set[str]:
+    return {name for entry in history for name in seen_clips(entry, dataset.index, split)}
+
+
+def _nothing_unseen(dataset: Dataset, split: str) -> UserError:
+    return UserError(
+        f"{dataset.folder}: the weights of --init were trained on every wearer or recording of "
+        f"{split} that could be held out for validation; add others, or set "
+        "--config.validation.share=0"
+    )
 
 
 def _frozen_paths(patterns: str, factors: dict[str, float], paths: Collection[str]) -> set[str]:

@@ -14,13 +14,14 @@ from flax.traverse_util import flatten_dict
 
 from egojax.errors import UserError
 from egojax.system import buckets, hosts
-from egojax.system.files import files_in, locked, read_json, write_json
+from egojax.system.files import digest, file_digest, files_in, locked, read_json, write_json
 from egojax.training.defaults import with_run_settings
 from egojax.training.logs import VALIDATION_FILE
 from egojax.training.plan import Plan
 from egojax.weights import hub
-from egojax.weights.finding import RUN_CONFIG, RUN_FORMAT
-from egojax.weights.storage import require_savable, saved_steps
+from egojax.weights.finding import RUN_CONFIG, RUN_FORMAT, find_model, locate
+from egojax.weights.storage import FORMAT as MODEL_FORMAT
+from egojax.weights.storage import SPEC_FILE, require_savable, saved_steps
 
 _LOCK_FILE = ".lock"
 # These change no weight. The length of the run is checked apart.
@@ -83,7 +84,20 @@ def describe(plan: Plan, init: buckets.PathLike | None) -> dict[str, Any]:
     start = init and str(init if hub.is_on_hub(init) else buckets.absolute(buckets.as_path(init)))
     fingerprint = plan.dataset.fingerprint_for(plan.spec.preprocessing)
     run = {"dataset_fingerprint": fingerprint, "init": start, "steps": plan.steps}
+    run["init_weights"] = init and _weights_digest(init)
     return {"format": RUN_FORMAT, **plan.recipe.as_given, "run": run}
+
+
+def _weights_digest(init: buckets.PathLike) -> str | None:
+    """Returns None if they are gone, since a run that has begun no longer needs them."""
+    with contextlib.suppress(UserError):
+        if not (path := locate(init)).is_file():
+            path = find_model(path)
+            if not hub.has_hub_layout(path):
+                return digest(read_json(path / SPEC_FILE, MODEL_FORMAT)["checksums"]["variables"])
+            path /= hub.WEIGHTS_FILE
+        return None if buckets.is_remote(path) else file_digest(path)[:16]
+    return None
 
 
 def _differences(first: dict[str, Any], second: dict[str, Any], ignored: set[str]) -> str:
@@ -98,7 +112,7 @@ def _differences(first: dict[str, Any], second: dict[str, Any], ignored: set[str
 def require_agreement(description: dict[str, Any]) -> None:
     first, *others = hosts.gather(description)
     for host, other in enumerate(others, 1):
-        if changes := _differences(first, other, {"data.workers", "run.init"}):
+        if changes := _differences(first, other, {"data.workers", "run.init", "run.init_weights"}):
             raise UserError(f"host {host} differs from host 0, where {changes}; start them alike")
 
 
@@ -108,6 +122,13 @@ def open_run(run: Path, description: dict[str, Any], plan: Plan) -> int | None:
     if step is not None or (run / VALIDATION_FILE).exists():
         saved = with_run_settings(read_json(run / RUN_CONFIG, RUN_FORMAT))
         description["run"]["init"] = description["run"]["init"] or saved["run"]["init"]
+        then, now = (each["run"].get("init_weights") for each in (saved, description))
+        if then and now and then != now and description["run"]["init"] == saved["run"]["init"]:
+            raise UserError(
+                f"{run}: holds another run, as the weights of --init {saved['run']['init']} have "
+                "changed since it began; leave out --init to resume it, or choose another --workdir"
+            )
+        description["run"]["init_weights"] = then
         if step is not None:  # Its format also says how its validation clips were chosen.
             description["format"] = saved["format"]
         ignored = set(HARMLESS)

@@ -14,15 +14,18 @@ from ml_collections import ConfigDict
 from egojax.evaluation.gaze import scored_gaze
 from egojax.models.heads.gaze_readout import PRIOR_COLLECTION, fitted_prior
 from egojax.system.buckets import PathLike
-from egojax.tasks.build import build
+from egojax.tasks.build import build, weight_table
 from egojax.tasks.spec import ModelSpec
 from egojax.training.config import inheriting
-from egojax.training.plan import Plan
+from egojax.training.plan import Past, Plan
+from egojax.training.recipe import Recipe
 from egojax.training.step import State, trainable
 from egojax.weights.finding import find_model, locate, read_spec
+from egojax.weights.history import history_of
 from egojax.weights.importing import import_weights
 from egojax.weights.patterns import matching
 from egojax.weights.storage import checkpoint_folder, read_model, read_optimizer, saved_steps
+from egojax.weights.torch_files import read_weight_file
 
 _log = logging.getLogger(__name__)
 
@@ -33,6 +36,17 @@ def fitted_to_start(config: ConfigDict, run: Path, start: PathLike | None) -> Co
     if not (config.inherit and source and locate(source).is_dir()):
         return config
     return inheriting(config, read_spec(find_model(source)))
+
+
+def past_of(recipe: Recipe, run: Path, start: PathLike | None) -> Past:
+    """Returns what validation must avoid. A run that resumes needs only its own folder for that."""
+    if recipe.validation.share and (steps := saved_steps(run)):
+        return Past(read_spec(checkpoint_folder(run, steps[-1])).trained_on, resumed=True)
+    if not (recipe.validation.share and start):
+        return Past()
+    if (path := locate(start)).is_file():
+        return Past(history_of(path, read_weight_file(path), weight_table(recipe.spec), None))
+    return Past(read_spec(find_model(start)).trained_on)
 
 
 def first_state(plan: Plan, start: PathLike | None) -> tuple[ModelSpec, State]:
