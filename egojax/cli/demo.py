@@ -57,6 +57,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _run_part(part: _Part, folder: Path, args: argparse.Namespace) -> Path:
     from egojax.data.raw import egtea
+    from egojax.predicting.folder import edited_files
     from egojax.training.config import load_config
 
     raw, data, workdir, out = (folder / name for name in ("raw", "data", "run", "predictions"))
@@ -71,7 +72,8 @@ def _run_part(part: _Part, folder: Path, args: argparse.Namespace) -> Path:
     _run("eval", workdir, "--data-dir", data)
     held_out = [egtea.clip_path(raw, n) for n in egtea.read_annotations(raw).splits["test_split1"]]
     longest = max(held_out, key=lambda video: video.stat().st_size)
-    _run("predict", workdir, longest, "--out", out, "--overwrite")
+    overwrite = [] if edited_files(out / longest.stem) else ["--overwrite"]
+    _run("predict", workdir, longest, "--out", out, *overwrite)
     return out / longest.stem / "overlay.mp4"
 
 

@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
     parser.add_argument("videos", metavar="VIDEO", type=Path, nargs="+")
     parser.add_argument("--out", metavar="DIR", type=Path, required=True, help="for the results")
+    parser.add_argument("--fps", type=float, help="the rate of a VIDEO that is a folder of images")
     add_windows(parser)
     parser.add_argument("--no-overlay", dest="overlay", action="store_false", help="write no video")
     parser.add_argument("--heatmaps", action="store_true", help="also write heatmaps.npy")
@@ -40,9 +41,12 @@ def run(args: argparse.Namespace) -> int:
 
     if args.gaze and len(args.videos) > 1:
         raise UserError(f"{args.gaze}: belongs to one video, and {len(args.videos)} were given")
-    if not args.gaze and (gaze_options(args) or args.field_of_view is not None):
+    described = gaze_options(args)
+    if not args.gaze and (described or args.field_of_view is not None):
         raise UserError("--field-of-view and --gaze-* describe recorded gaze; also give --gaze")
-    recorded = args.gaze and read_gaze(args.gaze, args.videos[0], **gaze_options(args))
+    if args.fps is not None and not any(video.is_dir() for video in args.videos):
+        raise UserError(f"{args.videos[0]}: has its own frame times; leave out --fps")
+    recorded = args.gaze and read_gaze(args.gaze, args.videos[0], fps=args.fps, **described)
     model = load(args.model, args.dtype)
     model.require_trained()
     if recorded and not model.task.predicts_gaze:
@@ -51,6 +55,7 @@ def run(args: argparse.Namespace) -> int:
     options = {"stride": args.stride, "framing": args.framing, "field_of_view": args.field_of_view}
     problems: set[str] = set()
     for video, name in folder_names(args.videos).items():
+        options["fps"] = args.fps if video.is_dir() else None
         try:
             fresh = write_prediction(
                 model, video, args.out / name, extras, args.overwrite, recorded, **options

@@ -171,7 +171,7 @@ class Model:
 
         Args:
             video: A path, or uint8 RGB frames of shape (height, width, 3).
-            fps: The rate of such frames. A file has its own times.
+            fps: The rate of such frames, or of a folder of images. A file has its own times.
             stride: Seconds between the starts of windows. By default they tile the video.
             framing: `centre` or `whole`, instead of what the model was trained with.
             heatmaps: Also keep each frame's map.

@@ -102,9 +102,9 @@ class GazeStream:
             raise UserError(f"framing is {framing!r}; use one of {FRAMINGS}")
         self._frames: Iterable[Frame]
         if isinstance(video, str | os.PathLike):
-            if fps is not None:
+            if fps is not None and not os.path.isdir(video):  # noqa: PTH112
                 raise UserError(f"{video}: a file has its own frame times; leave out fps")
-            self._frames = source = Video(video)
+            self._frames = source = Video(video, fps=fps)
             self.size = source.size
         elif fps is None:
             raise UserError("frames given as arrays need their rate; pass fps=")

@@ -18,13 +18,14 @@ from egojax.data.gaze import GazeTrack
 from egojax.data.raw.egtea import is_generated
 from egojax.data.trackers.calibration import read_camera
 from egojax.data.video import Video
-from egojax.errors import UserError
+from egojax.data.video_files import content_digest, footage_name, stamp
+from egojax.errors import UserError, first_line
 from egojax.evaluation.overlap import caveats, seen_frames
 from egojax.evaluation.protocols import VideoScores
 from egojax.inference.model import Model
 from egojax.inference.prediction import Gaze, GazeStream
 from egojax.predicting.tables import action_table, gaze_table
-from egojax.system.files import digest, read_json, require_unused, staged, video_digest, write_json
+from egojax.system.files import digest, read_json, require_unused, staged, write_json
 from egojax.tasks.spec import ModelSpec
 from egojax.viz.overlay import write_overlay
 
@@ -52,7 +53,9 @@ def folder_names(videos: Sequence[Path]) -> dict[Path, str]:
         common = os.path.commonpath([path.parent for path in group])
         with_suffix = len({path.parent for path in group}) < len(group)
         for path in group:
-            stem = path.name if with_suffix or not path.stem.strip(".") else path.stem
+            stem = (
+                path.name if with_suffix or path.is_dir() or not path.stem.strip(".") else path.stem
+            )
             name = "_".join([*path.parent.relative_to(common).parts, stem])
             while name.casefold() in taken:
                 name += "_"
@@ -75,12 +78,13 @@ def write_prediction(
 
     With `recorded` gaze, it also draws that, and scores the prediction against it.
     """
-    stream, video = model.stream(video_path, **options), Video(video_path)
+    stream, video = model.stream(video_path, **options), Video(video_path, fps=options.get("fps"))
     camera = read_camera(video_path) if recorded else None
     if not camera and field_of_view is not None:
         camera = Camera.with_field_of_view(field_of_view, video.size)
     identity = {
-        "video": video_digest(video_path),
+        "video": footage_name(video_path).removeprefix("video/"),
+        "fps": options.get("fps"),
         "model": model.fingerprint,
         "stride": stream.stride,
         "framing": stream.framing,
@@ -90,42 +94,68 @@ def write_prediction(
     wanted = (extras | {"gaze"}) if model.task.predicts_gaze else extras - {"heatmaps"}
     wanted |= {"actions"} if model.task.predicts_actions else set()
     wanted |= {"scores"} if recorded else set()
-    if (folder / RECEIPT_FILE).is_file():
-        receipt = read_json(folder / RECEIPT_FILE, FORMAT)
+    receipt = read_json(path, FORMAT) if (path := folder / RECEIPT_FILE).is_file() else {}
+    file = {"stamp": stamp(video_path), "content": receipt.get("content")}
+    if file["stamp"] != receipt.get("stamp"):
+        file["content"] = content_digest(video_path)
+    replaced = {name for names in _FILES.values() for name in names} if overwrite else set()
+    if receipt:
         present = {kind for kind, names in _FILES.items() if (folder / names[0]).is_file()}
         changed = [key for key, value in identity.items() if receipt.get(key) != value]
+        if receipt.get("content", file["content"]) != file["content"] and "video" not in changed:
+            changed.insert(0, "video")
         if changed and not overwrite:
             raise UserError(
                 f"{folder}: holds results for another {' and '.join(changed)}; "
                 "choose another --out, or pass --overwrite"
             )
-        if not changed:
-            # The scores of format 1 counted the frames that the model was trained on.
-            if wanted <= present and not overwrite and not (recorded and receipt["format"] == 1):
-                return False
-            wanted |= present
+        # The scores of format 1 counted the frames that the model was trained on.
+        if recorded and receipt["format"] == 1 and not overwrite:
+            if SCORES_FILE in edited_files(folder):
+                raise UserError(
+                    f"{folder / SCORES_FILE}: is out of date, and has been edited; "
+                    "move it away, or pass --overwrite"
+                )
+            present, replaced = present - {"scores"}, {SCORES_FILE}
+        if not changed and not (wanted := wanted | present if overwrite else wanted - present):
+            return False
     else:
         require_unused(folder)
 
-    with staged(folder) as draft:
-        draft.mkdir()
-        frames = _write_files(stream, video, draft, wanted, model.config, recorded, camera)
-        size = {"width": video.size.width, "height": video.size.height, "frames": frames}
-        receipt = {"format": FORMAT, "name": video_path.name, **size, "region": stream.region}
-        write_json(draft / RECEIPT_FILE, receipt | identity)
-        _retire(folder.resolve(), draft)
+    try:
+        with staged(folder) as draft:
+            draft.mkdir()
+            frames = _write_files(stream, video, draft, wanted, model.config, recorded, camera)
+            size = {"width": video.size.width, "height": video.size.height, "frames": frames}
+            receipt = {"format": FORMAT, "name": video_path.name, **size, "region": stream.region}
+            write_json(draft / RECEIPT_FILE, receipt | identity | file)
+            _retire(folder.resolve(), draft, {RECEIPT_FILE, *replaced})
+    except OSError as error:  # A failed write, as on a full disk, names no file.
+        raise UserError(
+            f"{folder}: could not be written ({first_line(error)}); "
+            "make room there, or choose another --out"
+        ) from None
     return True
 
 
-def _retire(folder: Path, draft: Path) -> None:
-    """Removes earlier results, and carries over anything that the user put beside them."""
-    ours = {RECEIPT_FILE, *(name for names in _FILES.values() for name in names)}
+def edited_files(folder: Path) -> list[str]:
+    """Returns the names of the results that are newer than their receipt, which is written last."""
+    if not (receipt := folder / RECEIPT_FILE).is_file():
+        return []
+    paths = (folder / name for names in _FILES.values() for name in names)
+    return [
+        p.name for p in paths if p.is_file() and p.stat().st_mtime > receipt.stat().st_mtime + 2
+    ]
+
+
+def _retire(folder: Path, draft: Path, replaced: set[str]) -> None:
+    """Removes the earlier folder, and carries over all that it holds but the `replaced` files."""
     if folder.exists():
         shutil.copytree(
             folder,
             draft,
             symlinks=True,
-            ignore=lambda parent, _: ours if Path(parent) == folder else (),
+            ignore=lambda parent, _: replaced if Path(parent) == folder else (),
             dirs_exist_ok=True,
         )
         shutil.rmtree(folder)
@@ -147,7 +177,7 @@ def _write_files(
                 stack.enter_context(gaze_table(folder / "gaze.csv", recorded, video.size))
             )
         if recorded:
-            seen = seen_frames(spec, video.path, video.times())
+            seen = seen_frames(spec, video)
             writers.append(scores := VideoScores(stream, recorded, seen, camera))
         if "actions" in wanted:
             stream.on_action = stack.enter_context(

@@ -99,6 +99,21 @@ def require_unused(folder: Path) -> None:
         raise UserError(f"{folder}: already exists and is not an empty folder; choose another{fix}")
 
 
+@contextlib.contextmanager
+def replacing_own(path: Path, overwrite: bool = False) -> Iterator[None]:
+    """Guards the writing of a file. It refuses one that egojax did not leave there as it is."""
+
+    def receipt() -> Path:
+        return cache_folder() / "written" / digest([str(path.resolve()), file_digest(path)])
+
+    if path.exists() and not (path.is_file() and (overwrite or receipt().exists())):
+        raise UserError(f"{path}: already exists; choose another --out, or pass --overwrite")
+    yield
+    with contextlib.suppress(OSError):  # Without a receipt, the next run only has to ask.
+        (written := receipt()).parent.mkdir(parents=True, exist_ok=True)
+        written.touch()
+
+
 def write_json(path: Path, value: Any, indent: int | None = 2) -> None:
     with staged(path) as draft:
         draft.write_text(json.dumps(value, indent=indent) + "\n", encoding="utf-8")

@@ -136,7 +136,7 @@ def write_explanations(
         for kind, pictures in first[1].items():
             size = FrameSize(*_mosaic(pictures).shape[1::-1])
             writers[kind] = stack.enter_context(
-                write_video(draft / f"{kind}.mp4", size, source.fps)
+                write_video(draft / f"{kind}.mp4", size, source.fps, drawn_on=True)
             )
         shown = tqdm(
             itertools.chain([first], frames), source.path.name, source.frame_count, unit="frame"

@@ -143,7 +143,7 @@ def write_overlay(
         image = draw_gaze(next(frames).rgb(size), gaze, video.size, region)
         write(draw_recorded(image, recorded, gaze.frame) if recorded else image, gaze.time)
 
-    with write_video(path, size, video.fps) as write:
+    with write_video(path, size, video.fps, drawn_on=True) as write:
         yield add
 
 
@@ -151,7 +151,7 @@ def write_recorded_overlay(path: Path, source: Path, track: GazeTrack) -> None:
     """Each frame also shows its number and its gaze's type."""
     video, types = Video(source), track.types()
     size = overlay_size(video.size)
-    with staged(path) as draft, write_video(draft, size, video.fps) as write:
+    with staged(path) as draft, write_video(draft, size, video.fps, drawn_on=True) as write:
         for number, frame in enumerate(tqdm(video, source.name, len(track), unit="frame")):
             kind = types[number] if number < len(types) else "untracked"
             image = with_caption(frame.rgb(size), f"{number}  {kind}")
