@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import time
+import timeit
 import types
 
 import numpy as np
@@ -161,9 +162,11 @@ def test_finding_takes_linear_time(tmp_path):
     def seconds(count):
         folder = tmp_path / str(count)
         plain(folder, *(f"clip{number}" for number in range(count)))
-        start = time.process_time()
-        name_wearers(find_recordings(folder), {})
-        return time.process_time() - start
+        # `timeit` stops the garbage collector, whose pauses depend on what else is loaded.
+        timer = timeit.Timer(
+            lambda: name_wearers(find_recordings(folder), {}), timer=time.thread_time
+        )
+        return min(timer.repeat(3, 1))
 
     assert seconds(2000) < 25 * seconds(200)
 
