@@ -16,7 +16,7 @@ from egojax.data.dataset import Dataset
 from egojax.data.views import View
 from egojax.evaluation.overlap import describe_overlap
 from egojax.tasks.spec import TrainingData
-from egojax.training.config import released_spec
+from egojax.weights.history import published_split
 from tests.helpers import encode, noise, own_config
 
 TOP = View((32, 32), (0, 0), (32, 8))
@@ -92,7 +92,9 @@ def test_gtea_stores_each_labelled_frame_once(gtea):
 
 def test_egtea_is_known_to_hold_gteas_recordings(gtea, model):
     index = Dataset(gtea[1], "gtea_gaze_plus").index
-    released = released_spec(egojax.load_config("glc_egtea"))
+    released = dataclasses.replace(
+        model.config, trained_on=(published_split("egtea", "train_split1"),)
+    )
     assert "egtea's train_split1, whose recordings hold 3 of the 3" in describe_overlap(
         released, index, "test_split1"
     )
