@@ -64,9 +64,9 @@ def hold_out(
 ) -> tuple[list[Clip], list[Clip]]:
     """Sets aside about `share` of the clips, whatever a run's seed.
 
-    Where the index names several wearers, it takes whole wearers. Otherwise it takes whole
-    recordings if some come within a quarter of that share, or else the end of every recording,
-    after a gap. Recordings that the index knows to share footage stay together.
+    It takes whole wearers if some have from half that share to half of the clips. Otherwise it
+    takes whole recordings if some come within a quarter of the share, or else the end of every
+    recording, after a gap. Recordings that the index knows to share footage stay together.
 
     Args:
         seen: Recordings that the first weights were trained on. None of them is held out.
@@ -84,33 +84,39 @@ def hold_out(
     worn = [
         (name, first.setdefault(wearers[name], name)) for name in by_recording if name in wearers
     ]
-    groups = joined(by_recording, [*worn, *copies])
-    if not (by_wearer := bool(worn) and len(set(groups.values())) > 1):
-        groups = joined(by_recording, copies)
+    by_wearer, by_copy = (joined(by_recording, links) for links in ([*worn, *copies], copies))
+    # Keeping wearers apart is worth a rougher share.
+    choices = [(by_wearer, 0.5 * share, max(1.25 * share, 0.5))] if worn else []
+    for groups, least, most in (*choices, (by_copy, 0.75 * share, 1.25 * share)):
+        held = _groups_near(clips, groups, share, {groups[name] for name in seen})
+        part = [clip for clip in clips if groups[clip.recording] in held]
+        if least <= len(part) / len(clips) <= most:
+            return [clip for clip in clips if groups[clip.recording] not in held], part
+    # A take's end could be anywhere in a trimmed copy, so only its longest copy is used.
+    takes = {
+        by_copy[name]: each for name, each in sorted(by_recording.items(), key=lambda x: len(x[1]))
+    }
+    known = {by_copy[name] for name in seen}
+    parts = [
+        (each, []) if take in known else _last_share(each, share, fps)
+        for take, each in sorted(takes.items())
+    ]
+    return [c for kept, _ in parts for c in kept], [c for _, last in parts for c in last]
+
+
+def _groups_near(
+    clips: list[Clip], groups: dict[str, str], share: float, seen: set[str]
+) -> set[str]:
+    """Returns the groups that come near the share, or else the smallest."""
     sizes = collections.Counter(groups[clip.recording] for clip in clips)
     wanted, count, held = share * len(clips), 0, set()
-    free = sorted(sizes.keys() - {groups[name] for name in seen}, key=digest)
-    if not free:
-        return clips, []
+    free = sorted(sizes.keys() - seen, key=digest)
     for name in free:
         size = sizes[name]
         if abs(count + size - wanted) < abs(count - wanted) and count + size <= 1.25 * wanted:
             count += size
             held.add(name)
-    has_copies = len(sizes) < len(by_recording)
-    if len(sizes) > 1 and (count >= 0.75 * wanted or by_wearer or has_copies):
-        held = held or {min(free, key=sizes.__getitem__)}
-        return (
-            [clip for clip in clips if groups[clip.recording] not in held],
-            [clip for clip in clips if groups[clip.recording] in held],
-        )
-    if has_copies:  # All are of one take, whose end could be anywhere in a trimmed copy.
-        return _last_share(max(by_recording.values(), key=len), share, fps)
-    parts = [
-        (each, []) if name in seen else _last_share(each, share, fps)
-        for name, each in by_recording.items()
-    ]
-    return [c for kept, _ in parts for c in kept], [c for _, last in parts for c in last]
+    return held or set(sorted(free, key=sizes.__getitem__)[:1])
 
 
 def _last_share(clips: list[Clip], share: float, fps: float) -> tuple[list[Clip], list[Clip]]:

@@ -1,3 +1,5 @@
+import types
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -24,6 +26,12 @@ def rows(clips):
 def test_a_fifth_is_about_a_fifth(sizes, labels):
     kept, held = hold_out(clips_of(sizes, labels=labels), 0.2, 24)
     assert 19 <= len(rows(held)) / 120 <= 21 and len(rows(kept)) / 120 >= 78
+
+
+@pytest.mark.parametrize(("sizes", "count"), [((98, 2), 20), ((85, 15), 15), ((60, 40), 40)])
+def test_a_wearer_is_held_out_whole_unless_that_is_far_from_the_share(sizes, count):
+    index = types.SimpleNamespace(wearers={"r0": "A", "r1": "B"}, copies=[])
+    assert len(rows(hold_out(clips_of(sizes), 0.2, 24, index)[1])) == 120 * count
 
 
 @given(st.lists(st.integers(1, 40), min_size=1, max_size=8), st.floats(0.05, 0.5))

@@ -106,12 +106,13 @@ def _stated_size(table: Table, columns: Columns) -> tuple[int, int] | None:
 def _sign_of_another_size(points: Points) -> str | None:
     """Gaze gathers near the middle of a head camera's frame, and another size moves it."""
     beyond, before = (points > 1).sum(0), (points < 0).sum(0)
-    # People do look below the frame, at their hands, more than they look beside it.
-    if (beyond > np.maximum(np.multiply((0.03, 0.1), len(points)), 3 * before + 4)).any():
-        return f"{(points > 1).any(1).mean():.0%} of its gaze is outside the frame, right or below"
     # One fixation, or one sweep along a line, can be anywhere.
     scattered = len(points) >= 50 and np.linalg.eigvalsh(np.cov(points.T))[0] > 0.02**2
-    middle, most = np.percentile(points, [50, 99], axis=0).max(1)
-    if scattered and middle < 0.375 and most < 0.7:
+    middle, most = np.percentile(points, [50, 99], axis=0)
+    # People do look below the frame, at their hands, more than they look beside it.
+    spills = beyond > np.maximum(np.multiply((0.03, 0.1), len(points)), 3 * before + 4)
+    if spills.any() and (scattered or middle.min() > 0.5):
+        return f"{(points > 1).any(1).mean():.0%} of its gaze is outside the frame, right or below"
+    if scattered and middle.max() < 0.375 and most.max() < 0.7:
         return "all of its gaze is towards the top left of the frame"
     return None
