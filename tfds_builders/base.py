@@ -231,6 +231,7 @@ class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
             checksums.append(stored[video.name]["sha256"])
             first = int(rows[-1])
         np.save(Path(self.data_dir) / GAZE_FILE, table)
+        pictures = digest(checksums)
         checksums.append(hashlib.sha256(table.tobytes()).hexdigest())
 
         draft = Index(
@@ -251,6 +252,7 @@ class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
             gap=None,
             files={name: about["file"] for name, about in stored.items()},
             reader=self.READER,
+            pictures=pictures,
         )
         index = self.arrange(draft)
         contents = [[vars(clip) for clip in index.clips], checksums, index.splits, index.classes]

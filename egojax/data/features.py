@@ -1,7 +1,7 @@
 """A frozen encoder's features on disk, so that it runs once for each frame or window.
 
-A folder belongs to one set of weights, one preprocessing and one dataset. It has a file of float16
-for each window, or for each frame if the encoder takes frames alone.
+A folder belongs to one set of weights, one preprocessing and one table of frames. It has a file
+of float16 for each window, or for each frame if the encoder takes frames alone.
 """
 
 from __future__ import annotations
@@ -24,6 +24,7 @@ from tqdm import tqdm
 
 from egojax.data.dataset import Dataset
 from egojax.data.examples import Example, WindowReader, read_labels
+from egojax.data.flow import Flow
 from egojax.data.index import Clip
 from egojax.data.pipeline import prefetched
 from egojax.data.views import fixed_view
@@ -59,7 +60,8 @@ class FeatureCache:
             if task.module.in_encoder(path):
                 weights.update(np.ascontiguousarray(array).data)
         made_by = repr(encoder), weights.hexdigest(), str(task.module.dtype), repr(how)
-        key = digest([FORMAT, *made_by, dataset.fingerprint_for(how)])
+        pictures = not Flow.of(how) and dataset.index.pictures
+        key = digest([FORMAT, *made_by, pictures or dataset.fingerprint_for(how)])
         self.folder = cache_folder() / "features" / key
 
         self._encode = outermost_jit(self._encoded)

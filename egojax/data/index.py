@@ -89,6 +89,7 @@ class Index:
         left_out: For each video in the folder that is no recording, why.
         files: For each video, the stamp and the digest of its file, to notice an edit.
         reader: The version of the readers that its gaze came from.
+        pictures: A digest of the stored frames alone, which the folds of a recording share.
     """
 
     name: str
@@ -112,6 +113,7 @@ class Index:
     left_out: dict[str, str] = dataclasses.field(default_factory=dict)
     files: dict[str, list[str]] = dataclasses.field(default_factory=dict)
     reader: int = 1
+    pictures: str = ""
 
     @property
     def frames(self) -> int:

@@ -6,7 +6,13 @@ import numpy as np
 import pytest
 
 from benchmarks.commands import start
+from egojax import load_config, prepare, train
+from egojax.data.dataset import Dataset
+from egojax.data.features import FeatureCache
 from egojax.data.video import Video
+from egojax.evaluation.distances import compared
+from egojax.evaluation.gaze import errors_by_recording, gaze_windows, score_gaze
+from egojax.evaluation.passes import Scoring
 from tests.acceptance.commands import egojax, scores_of
 from tests.helpers import encode
 
@@ -43,21 +49,39 @@ def test_the_first_recipe(real_data, tmp_path, monkeypatch):
     assert video["distance"]["mean"] == pytest.approx(dataset["distance"]["mean"], abs=0.003)
 
 
+def held_out_scores(model, folder):
+    """What `eval` gives, but from cached features, which the fifteen models share."""
+    data = Dataset(folder, "recordings")
+    cache = FeatureCache(model.task, model.variables, data)
+    scoring = Scoring(model, data, "test", data.clips("test"), cache=cache)
+    cache.fill((clip, np.array(w.frames)) for clip, each in gaze_windows(scoring) for w in each)
+    scores = score_gaze(scoring)
+    errors = [errors_by_recording(scoring.clips, by["errors"]) for by in scores["by_clip"].values()]
+    return scores["full"], scores["centre_prior"]["full"], errors
+
+
 def test_five_folds_of_the_real_take(real_data, tmp_path):
-    folders = [("--data-dir", tmp_path / f"data{fold}") for fold in range(1, 6)]
+    folders = [tmp_path / f"data{fold}" for fold in range(1, 6)]
     for fold, data in enumerate(folders, 1):
-        egojax("prepare", "recordings", real_data / "egoexo4d", *data, "--fold", f"{fold}/5")
+        prepare("recordings", real_data / "egoexo4d", data_dir=data, fold=(fold, 5))
     gains = []
     for seed in range(3):
-        runs = [tmp_path / f"run{seed}-{fold}" for fold in range(1, 6)]
-        for run, data in zip(runs, folders, strict=True):
-            egojax("train", "live_gaze_finetune", *data, "--workdir", run, f"--config.seed={seed}")
-        result = json.loads(egojax("folds", *runs, *sum(folders, ()), "--json")[0])
-        for scores in result["folds"].values():
-            full, prior = scores["full"], scores["centre_prior"]["full"]
-            print([round(x, 4) for s in (full, prior) for x in (s["distance"]["median"], s["f1"])])
-        print(f"seed {seed}:", result["pooled"], flush=True)
-        gains.append(result["pooled"]["below_prior"]["median"])
+        config, folds = load_config("live_gaze_finetune", {"seed": seed}), []
+        for data in folders:
+            model = train(config, data_dir=data, workdir=data / f"run{seed}")
+            *both, errors = held_out_scores(model, data)
+            print(
+                [round(x, 4) for s in both for x in (s["distance"]["median"], s["f1"])], flush=True
+            )
+            folds.append(errors)
+        # The head was designed on validation stretches that lie in the last two fifths.
+        for count in (3, 5):
+            ours, priors = (
+                {"take": np.vstack([rows for fold in each for rows in fold.values()])}
+                for each in zip(*folds[:count], strict=True)
+            )
+            print(f"seed {seed}, {count} folds:", pooled := compared(ours, priors), flush=True)
+        gains.append(pooled["below_prior"]["median"])
     print(f"The pooled median distance is {np.mean(gains):.1%} below the prior's")
     assert min(gains) > 0
 

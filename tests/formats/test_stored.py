@@ -25,7 +25,7 @@ VALIDATED = {"data.dataset": "recordings", "data.split": "train", "input.size": 
 VALIDATED |= {"validation.share": 0.3, "validation.every": 2, "model.width": 2, "steps": 4}
 
 
-@pytest.fixture(params=["1"])
+@pytest.fixture(params=["1", "2"])
 def stored(request, tmp_path):
     return shutil.copytree(Path(__file__).with_name(request.param), tmp_path / "stored")
 
@@ -36,11 +36,12 @@ def test_a_run_and_an_export_score_the_dataset_as_they_did(stored):
         k: egojax.evaluate(stored / k, data_dir=stored / "data", by_clip=True)["by_clip"]
         for k in then
     }
-    for clip, sums in then["run"]["gaze"]["model"]["full"].items():
-        ours, count = np.array(now["run"]["gaze"]["model"]["full"][clip]), (len(sums) - 3) // 2
-        # Later versions add thresholds, and no longer give `full` an assumed field of view.
-        kept = [*ours[:2], *ours[3:].reshape(2, -1)[:, :count].ravel()]
-        assert kept == pytest.approx([*sums[:2], *sums[3:]], rel=1e-3)
+    for name in then.keys() - {"export"}:
+        for clip, sums in then[name]["gaze"]["model"]["full"].items():
+            ours, count = np.array(now[name]["gaze"]["model"]["full"][clip]), (len(sums) - 3) // 2
+            # Format 2 added thresholds, and no longer gives `full` an assumed field of view.
+            kept = [*ours[:2], *ours[3:].reshape(2, -1)[:, :count].ravel()]
+            assert kept == pytest.approx([*sums[:2], *sums[3:]], rel=1e-3)
     for clip, answer in then["export"]["actions"].items():
         np.testing.assert_allclose(
             now["export"]["actions"][clip]["logits"], answer["logits"], atol=1e-5

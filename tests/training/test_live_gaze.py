@@ -162,6 +162,17 @@ def test_the_cache_goes_by_the_encoders_weights_alone(cache, live_run, recording
         assert (FeatureCache(model.task, changed, data).folder == cache.folder) == same
 
 
+def test_folds_share_a_cache_and_other_frames_do_not(cache, live_run, recording, tmp_path):
+    model = egojax.load(live_run)
+    for name, options, same in (
+        ("fold", {"fold": (1, 5)}, True),
+        ("small", {"short_side": 32}, False),
+    ):
+        egojax.prepare("recordings", recording.parent, data_dir=tmp_path / name, **options)
+        data = Dataset(tmp_path / name, "recordings")
+        assert (FeatureCache(model.task, model.variables, data).folder == cache.folder) == same
+
+
 def test_the_free_space_is_checked_first(cache, windows, tmp_path, monkeypatch):
     usage = shutil.disk_usage(tmp_path)._replace(free=5000)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
