@@ -48,7 +48,9 @@ def test_a_run_and_an_export_score_the_dataset_as_they_did(stored):
         )
 
 
+@pytest.mark.parametrize("stored", ["1"], indirect=True)
 def test_the_pictures_beside_the_flow_are_the_frames(stored):
+    """That dataset resized its stored frames. Later ones resize the video, which is not kept."""
     dataset = Dataset(stored / "data", "egtea")
     for clip in dataset.index.clips:
         size, frames = dataset.flow.size_for(clip.size), np.arange(clip.length)
