@@ -76,5 +76,9 @@ class Inputs:
         segments = self.folder / "segments.csv"
         rows = "".join(f"video,0,{CLIP_SECONDS},{action}\n" for action in ("Look", "See"))
         segments.write_text(f"recording,start,end,action\n{rows}")
-        egojax.prepare("recordings", raw, data_dir=data_dir, segments=segments, flow=True)
+        splits = self.folder / "splits.csv"
+        splits.write_text("recording,split\nvideo,train\n")
+        egojax.prepare(
+            "recordings", raw, data_dir=data_dir, segments=segments, splits=splits, flow=True
+        )
         return data_dir

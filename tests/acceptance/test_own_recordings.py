@@ -22,7 +22,9 @@ def test_a_small_model_learns_where_the_neons_wearer_looked(real_data, tmp_path)
     data, run, video = tmp_path / "data", tmp_path / "run", real_data / NEON_VIDEO
     gaze = real_data / "neon/gaze_200hz.raw"
     egojax("gaze", gaze, "--video", video, "--overlay", tmp_path / "recorded.mp4")
-    print(egojax("prepare", "recordings", video.parent, "--data-dir", data, "--short-side", 240)[0])
+    (tmp_path / "splits.csv").write_text("recording,split\nneon,train\n")
+    options = ("--data-dir", data, "--short-side", 240, "--splits", tmp_path / "splits.csv")
+    print(egojax("prepare", "recordings", video.parent, *options)[0])
     print(egojax("inspect", "recordings", "--data-dir", data, "--out", tmp_path / "sheet.png")[0])
     settings = flags(OVERFIT)
     egojax(
