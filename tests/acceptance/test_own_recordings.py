@@ -1,4 +1,3 @@
-import json
 import time
 
 import numpy as np
@@ -43,9 +42,11 @@ def test_a_small_model_learns_where_the_neons_wearer_looked(real_data, tmp_path)
     distances = []
     for name, model in (("before", SMALL_GLC), ("after", run)):
         printed += egojax("predict", model, video, "--gaze", gaze, "--out", tmp_path / name)[0]
-        scores = json.loads(next(tmp_path.glob(f"{name}/*/scores.json")).read_text())
-        distances.append(scores["median_distance"])
-    print(printed)
+        # `predict` scores no frame that the model was trained on.
+        table = np.genfromtxt(next(tmp_path.glob(f"{name}/*/gaze.csv")), delimiter=",", names=True)
+        misses = np.hypot(table["x"] - table["recorded_x"], table["y"] - table["recorded_y"])
+        distances.append(np.nanmedian(misses))
+    print(printed, distances)
     assert distances[1] < 40 < 100 < distances[0]  # Of 1600 pixels.
 
 
