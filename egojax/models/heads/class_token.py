@@ -8,6 +8,7 @@ import flax.linen as nn
 import jax
 
 from egojax.models.contract import Encoded
+from egojax.models.heads.dropout import check_dropout
 from egojax.models.layers import Linear, dropped_out, head_keys
 from egojax.ops.pointwise import at_least_float32
 
@@ -25,8 +26,7 @@ class ClassTokenHead(nn.Module):
     dropout: float = 0.5
 
     def __post_init__(self) -> None:
-        if not 0 <= self.dropout < 1:
-            raise ValueError("dropout must be at least 0 and below 1")
+        check_dropout(self.dropout)
         super().__post_init__()
 
     @nn.compact

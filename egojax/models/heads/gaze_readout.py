@@ -11,6 +11,7 @@ import numpy as np
 
 from egojax import ops
 from egojax.models.contract import TEMPERATURE
+from egojax.models.heads.dropout import check_dropout
 from egojax.models.layers import dropped_out, head_keys
 from egojax.ops.pointwise import at_least_float32
 
@@ -65,8 +66,7 @@ class GazeReadout(nn.Module):
     dropout: float = 0.5
 
     def __post_init__(self) -> None:
-        if not 0 <= self.dropout < 1:
-            raise ValueError("dropout must be at least 0 and below 1")
+        check_dropout(self.dropout)
         super().__post_init__()
 
     @nn.compact
