@@ -131,7 +131,8 @@ def _set_up_process() -> None:
     # A second start then compiles nothing.
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder()))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-    logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs the errors that it raises.
+    for name in ("absl", "asyncio"):  # Orbax logs the error that it raises, once for each array.
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # It logs every retry.
     log = logging.getLogger("egojax")
     log.handlers, log.propagate = [logging.StreamHandler()], False
