@@ -15,7 +15,7 @@ import egojax
 from benchmarks.batches import random_variables
 from benchmarks.inputs import Inputs
 from benchmarks.timing import seconds
-from egojax.data.video import FrameSize
+from egojax.data.frames import FrameSize
 from egojax.training.recipe import model_spec, with_classes
 from egojax.viz.explanations import write_explanations
 from egojax.viz.report import write_report

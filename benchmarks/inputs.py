@@ -13,14 +13,15 @@ import numpy as np
 
 import egojax
 from benchmarks.batches import random_variables
+from egojax.data.frames import FrameSize
 from egojax.data.synthetic.painting import paint
 from egojax.data.synthetic.scene import FPS, Scene
-from egojax.data.video import FrameSize, Video
+from egojax.data.video import Video
 from egojax.data.video_writer import write_video
 from egojax.training.recipe import model_spec, with_classes
 
 if TYPE_CHECKING:
-    from egojax.data.video import Image
+    from egojax.data.frames import Image
 
 CLIP_SECONDS = 4
 

@@ -20,7 +20,7 @@ from benchmarks.flow import grey_pairs
 from benchmarks.inputs import Inputs, full_size_model
 from benchmarks.timing import Row, Times, Work, alternate, seconds
 from egojax.data.flow import Flow
-from egojax.data.video import FrameSize
+from egojax.data.frames import FrameSize
 from egojax.ops import outermost_jit
 from egojax.predicting.folder import write_prediction
 from egojax.system.devices import clips_per_device

@@ -12,7 +12,10 @@ from . import glc_egtea
 
 
 def get_config() -> ConfigDict:
-    config = glc_egtea.get_config()
+    return on_ego4d(glc_egtea.get_config())
+
+
+def on_ego4d(config: ConfigDict) -> ConfigDict:
     config.data.dataset = "ego4d"
     config.data.split = "train"
     config.input.fps = 30.0

@@ -17,6 +17,7 @@ _ENCODER = {
     "pretrained_size": 518,
     "registers": 4,
 }
+_BLOCKS = {"blocks": 0, "width": 32, "heads": 2, "past": 3, "look_ahead": 0}
 
 
 def get_config() -> ConfigDict:
@@ -26,7 +27,7 @@ def get_config() -> ConfigDict:
             "architecture": "live_gaze",
             "model": {
                 "encoder": {"name": "dinov2", **_ENCODER},
-                "gaze_head": {"name": "gaze_readout", "dropout": 0.5},
+                "gaze_head": {"name": "gaze_readout", "dropout": 0.5, **_BLOCKS},
             },
             "pretrained": "hf://facebook/dinov2-with-registers-small"
             "@0d9846e56b43a21fa46d7f3f5070f0506a5795a9",
@@ -37,7 +38,7 @@ def get_config() -> ConfigDict:
             "augmentation": {"most_zoom": 1.0, "flip": False},
             # Neighbouring frames look alike, so every third teaches as much as all of them.
             "data": {"dataset": "recordings", "split": "train", "workers": -1, "window_step": 3},
-            "loss": {"kl_direction": "target_first"},
+            "loss": {"kl_direction": "target_first", "distillation": 1.0},
             "optimizer": {
                 "name": "adamw",
                 "learning_rate": 1e-2,

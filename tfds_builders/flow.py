@@ -27,8 +27,8 @@ from egojax.data.flow import (
     Flow,
     pairs_per_call,
 )
+from egojax.data.frames import Frame, FrameSize
 from egojax.data.index import Clip, Index
-from egojax.data.video import Frame, FrameSize
 from egojax.data.video_files import stamp
 from egojax.errors import UserError, first_line
 from egojax.system import buckets
@@ -40,7 +40,7 @@ from .shards import Storage, record_writer, require_space
 from .sources import SourceVideo, unusable
 
 if TYPE_CHECKING:
-    from egojax.data.video import Image
+    from egojax.data.frames import Image
 
 # From a video and its shard's number, the records of each of its stored frames.
 FlowSource = Callable[[SourceVideo, int], Iterator[tuple[bytes, ...]]]

@@ -20,8 +20,8 @@ from array_record.python.array_record_module import ArrayRecordWriter
 from tqdm import tqdm
 
 from egojax.data.footage import Signer
+from egojax.data.frames import Frame, FrameSize
 from egojax.data.index import GAZE_ROW
-from egojax.data.video import Frame, FrameSize
 from egojax.data.video_files import content_digest, stamp
 from egojax.data.views import Pair, View, scaled_size
 from egojax.errors import UserError, first_line
@@ -30,7 +30,7 @@ from egojax.system.files import digest, staged, write_json
 from .sources import Problems, SourceVideo
 
 if TYPE_CHECKING:
-    from egojax.data.video import Image
+    from egojax.data.frames import Image
 
 
 def record_features() -> tfds.features.FeaturesDict:

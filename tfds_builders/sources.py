@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from egojax.data.camera import Camera
+from egojax.data.frames import Frame
 from egojax.data.gaze import GazeTrack
 from egojax.data.timing import nearest_until
 from egojax.data.trackers.pupil import companions
 from egojax.data.trackers.samples import MOST_SECONDS
-from egojax.data.video import Frame, Video
+from egojax.data.video import Video
 from egojax.errors import UserError
 
 Problems = dict[str, list[str]]

@@ -29,7 +29,7 @@ from egojax.tasks.task import Batch, Task, Variables
 if TYPE_CHECKING:
     from jaxtyping import Array, Float
 
-    from egojax.data.video import Image
+    from egojax.data.frames import Image
 
     Maps = Float[Array, "batch steps rows columns"]
 
@@ -87,6 +87,10 @@ def explain_batch(
     return outputs, maps
 
 
+def nothing_to_explain(model: Model) -> UserError:
+    return UserError(f"{model.name}: has no classifier and no correlation block to explain")
+
+
 def class_number(model: Model, action: str | None) -> int | None:
     if action is None or not model.config.classes:
         return None
@@ -140,6 +144,8 @@ class ExplanationStream(GazeStream):
         **options: Any,
     ) -> None:
         model.require_trained()
+        if model.task.is_live:
+            raise nothing_to_explain(model)
         self._task, self._recorded = model.task, recorded
         if model.task.needs_recorded_gaze and not recorded:
             raise UserError(f"{model.name}: takes recorded gaze as an input; give it with --gaze")
@@ -157,7 +163,7 @@ class ExplanationStream(GazeStream):
             k: shapes[k].shape[2] for k in (GRAD_CAM, ATTENTION, CORRELATION) if k in shapes
         }
         run = functools.partial(outermost_jit(summarise), model.variables)
-        super().__init__(run, model.config, video, **options)
+        super().__init__(model.config, video, run, **options)
         self.on_start = functools.partial(model.warn_if_unfit_for, video)
 
     def _inputs(self) -> Iterator[tuple[Window, Batch]]:

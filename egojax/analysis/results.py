@@ -16,7 +16,7 @@ from egojax.data.index import Clip
 from egojax.errors import UserError
 from egojax.evaluation.action_metrics import accuracies, class_counts
 from egojax.evaluation.evaluating import evaluate, open_split
-from egojax.evaluation.gaze_metrics import gaze_result
+from egojax.evaluation.gaze_metrics import gaze_result, paper_for
 from egojax.evaluation.intervals import interval, resamplings
 from egojax.inference.model import Model, load
 from egojax.system.buckets import PathLike
@@ -100,6 +100,8 @@ class Results:
         rows, baselines = [], dict[str, Row]()
         for name, runs in zip(names, self.groups, strict=True):
             draws = [self._measured(run) for run in runs]
+            if horizon := runs[0].scores.get("horizon"):
+                name = f"{name}, {horizon:.3g} s ahead"
             rows.append(Row(name, "measured", len(runs), _summarise(draws)))
             if "paper" in runs[0].scores:  # It is fitted and scored in the model's own view.
                 prior = _summarise([self._gaze(runs[0], "centre_prior")])
@@ -112,6 +114,10 @@ class Results:
             baselines[priors[0]] = baselines[priors[0]]._replace(name="Centre prior")
         index, measured = self.data.index, {metric for row in rows for metric in row.figures}
         published = _PUBLISHED.get((index.origin, self.split, len(self.clips)), {})
+        if any(
+            runs[0].scores.get("horizon") for runs in self.groups
+        ):  # They estimate present gaze.
+            published = {}
         return [
             *rows,
             *baselines.values(),
@@ -129,6 +135,7 @@ class Results:
     def _gaze(self, run: Run, who: str) -> dict[str, np.ndarray]:
         threshold = run.scores.get(who, run.scores)["full"]["threshold"]
         draws = {}
+        paper = paper_for(run.scores["horizon"])
         for protocol, chosen in (("paper", None), ("full", threshold)):
             if not (sums := run.scores["by_clip"]["gaze"][who][protocol]):
                 continue
@@ -136,7 +143,9 @@ class Results:
             draws[f"F1 ({protocol})"] = self._resampled(
                 np.array([sums.get(clip.name, nothing) for clip in self.clips]),
                 lambda total, at=chosen: (
-                    gaze_result(total, at, at is None)["f1"] if total[0] else np.nan
+                    gaze_result(total, at, paper if at is None else "")["f1"]
+                    if total[0]
+                    else np.nan
                 ),  # type: ignore[misc]
             )
         return draws

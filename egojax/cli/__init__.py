@@ -27,6 +27,7 @@ _COMMANDS = {
     "eval": "evaluate",
     "folds": "folds",
     "predict": "predict",
+    "live": "live",
     "explain": "explain",
     "report": "html_report",
     "import": "import_weights",

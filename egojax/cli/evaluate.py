@@ -18,6 +18,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_data_dir(parser)
     add_split(parser)
     add_field_of_view(parser)
+    parser.add_argument(
+        "--horizon",
+        metavar="SECONDS",
+        type=float,
+        help="score against the gaze this much later (default: what the model was trained for)",
+    )
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
     add_distributed(parser)
 
@@ -29,7 +35,7 @@ def run(args: argparse.Namespace) -> None:
 
     with hosts.together():
         model = load(args.model, args.dtype)
-    names = ("dataset", "split", "allow_overlap", "field_of_view")
+    names = ("dataset", "split", "allow_overlap", "field_of_view", "horizon")
     options = {name: getattr(args, name) for name in names}
     scores = evaluate(model, data_dir=args.data_dir, **options)
     if hosts.is_first():

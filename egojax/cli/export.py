@@ -9,6 +9,7 @@ _FLAGS = {
     "stablehlo": "add a jax.export program for CPU, CUDA and TPU",
     "saved_model": "add a TensorFlow SavedModel (needs the saved-model extra)",
     "torch": "add files in the authors' PyTorch layout (needs the torch extra)",
+    "onnx": "add an ONNX graph (needs the onnx extra)",
 }
 
 

@@ -13,7 +13,7 @@ from egojax.errors import UserError
 if TYPE_CHECKING:
     from jaxtyping import Float
 
-    from egojax.data.video import FrameSize
+    from egojax.data.frames import FrameSize
 
     Points = Float[np.ndarray, "points 2"]
 

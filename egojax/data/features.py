@@ -6,13 +6,14 @@ of float16 for each window, or for each frame if the encoder takes frames alone.
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
 import itertools
 import logging
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import filelock
 import grain
@@ -59,7 +60,9 @@ class FeatureCache:
         for path, array in sorted(flatten_dict(variables, sep="/").items()):
             if task.module.in_encoder(path):
                 weights.update(np.ascontiguousarray(array).data)
-        made_by = repr(encoder), weights.hexdigest(), str(task.module.dtype), repr(how)
+        timing: dict[str, Any] = {"frames": 1, "frame_stride": 1, "fps": 1.0}
+        seen_as = dataclasses.replace(how, horizon=0.0, **(timing if self._per_frame else {}))
+        made_by = repr(encoder), weights.hexdigest(), str(task.module.dtype), repr(seen_as)
         pictures = not Flow.of(how) and dataset.index.pictures
         key = digest([FORMAT, *made_by, pictures or dataset.fingerprint_for(how)])
         self.folder = cache_folder() / "features" / key
@@ -75,7 +78,7 @@ class FeatureCache:
         records = np.concatenate([self._read(self._file(*u)) for u in self._units(clip, frames)])
         parts = [np.concatenate(records[name]) for name in self._record.names or ()]
         view = fixed_view(clip.size, self._task.preprocessing)
-        labels = read_labels(self._dataset, clip, frames, view)
+        labels = read_labels(self._dataset, clip, frames, view, self._task.preprocessing)
         return labels | {"encoded": jax.tree.unflatten(self._structure, parts)}
 
     def fill(self, windows: Iterable[tuple[Clip, Frames]]) -> None:

@@ -25,7 +25,7 @@ from egojax.system.processes import usable_cores
 if TYPE_CHECKING:
     from jaxtyping import UInt8
 
-    from egojax.data.video import FrameSize, Image
+    from egojax.data.frames import FrameSize, Image
     from egojax.tasks.spec import Preprocessing
 
     Grey = UInt8[np.ndarray, "height width"]

@@ -23,7 +23,7 @@ from scipy import fft, ndimage, spatial
 if TYPE_CHECKING:
     from jaxtyping import Float
 
-    from egojax.data.video import Frame
+    from egojax.data.frames import Frame
 
     Curve = Float[np.ndarray, "samples waves"]
     Windows = Float[np.ndarray, "windows samples waves"]

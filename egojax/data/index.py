@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from egojax.data.camera import Camera
-from egojax.data.video import FrameSize
+from egojax.data.frames import FrameSize
 from egojax.system.files import read_json, write_json
 
 FORMAT = 2

@@ -10,9 +10,9 @@ import numpy as np
 
 from egojax.data.dataset import Dataset
 from egojax.data.examples import Example, random_window
+from egojax.data.frames import FrameSize
 from egojax.data.index import Clip
 from egojax.data.rand_augment import rand_augment
-from egojax.data.video import FrameSize
 from egojax.data.views import View
 from egojax.tasks.spec import Preprocessing
 

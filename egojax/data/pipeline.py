@@ -15,7 +15,7 @@ import numpy as np
 from absl import flags
 
 from egojax.data.dataset import Dataset
-from egojax.data.examples import Example, random_window, read_example
+from egojax.data.examples import Example, random_window, read_example, target_gaze
 from egojax.data.index import Clip
 from egojax.data.mixing import Mixer
 from egojax.data.views import random_view
@@ -48,10 +48,10 @@ class Augmenter:
 
     def __call__(self, clip: Clip, rng: np.random.Generator) -> Example:
         frames = random_window(clip, self.preprocessing, self.dataset.index.fps, rng)
-        gaze = self.dataset.gaze(clip).at(np.minimum(frames, clip.length - 1))
+        gaze = target_gaze(self.dataset, clip, frames, self.preprocessing)
         points = gaze.position[gaze.tracked & self.follow_gaze]
         view = random_view(clip.size, self.preprocessing, points, rng, self.most_zoom, self.flip)
-        return read_example(self.dataset, clip, frames, view, bool(self.preprocessing.flow_side))
+        return read_example(self.dataset, clip, frames, view, self.preprocessing)
 
 
 def make_augmenter(

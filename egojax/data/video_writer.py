@@ -13,7 +13,7 @@ import av
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
 if TYPE_CHECKING:
-    from egojax.data.video import FrameSize, Image
+    from egojax.data.frames import FrameSize, Image
 
 _TICK = Fraction(1, 120_000)
 _DRAWN_ON = "egojax drew on this video"

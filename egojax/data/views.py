@@ -15,7 +15,7 @@ import PIL.Image
 if TYPE_CHECKING:
     from jaxtyping import Float
 
-    from egojax.data.video import FrameSize, Image
+    from egojax.data.frames import FrameSize, Image
     from egojax.tasks.spec import Preprocessing
 
     Points = Float[np.ndarray, "*points 2"]

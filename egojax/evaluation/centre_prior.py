@@ -36,5 +36,5 @@ def fit_centre_prior(
         for point in sample:
             scores.add(prior, point)
         candidates.append((scores, prior))
-    best, prior = max(candidates, key=lambda candidate: candidate[0].result(paper=True)["f1"])
+    best, prior = max(candidates, key=lambda candidate: candidate[0].result(paper="glc")["f1"])
     return prior, best.result()["threshold"]

@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any
 
 from egojax.data.dataset import Dataset
 from egojax.data.index import TEST, TRAIN, VALIDATION
 from egojax.errors import UserError
 from egojax.evaluation.evaluators import evaluators_for
-from egojax.evaluation.overlap import caveats, describe_overlap, shares_a_recording, wearer_caveats
+from egojax.evaluation.overlap import (
+    caveats,
+    describe_overlap,
+    horizon_caveats,
+    shares_a_recording,
+    wearer_caveats,
+)
 from egojax.evaluation.passes import Scoring
 from egojax.inference.model import Model, load
 from egojax.system import hosts
@@ -25,6 +32,7 @@ def evaluate(
     split: str | None = None,
     allow_overlap: bool = False,
     field_of_view: float | None = None,
+    horizon: float | None = None,
     by_clip: bool = False,
     devices: Devices = None,
 ) -> dict[str, Any]:
@@ -35,12 +43,17 @@ def evaluate(
         split: By default, the test split that goes with its training split.
         allow_overlap: Score a test split even if the model was trained on some of it.
         field_of_view: The degrees across the frame, for videos with no calibration.
+        horizon: Score against the gaze this many seconds later, whatever the model was trained
+            for. For a model of present gaze, that is the baseline that holds its answer still.
         by_clip: Add, under that name, what each clip contributed.
     """
     with hosts.explaining_device_errors():
         with hosts.together():
             model = model if isinstance(model, Model) else load(model)
             model.require_trained()
+            trained_for = model.config.preprocessing.horizon
+            if horizon not in (None, trained_for):
+                model = _with_horizon(model, horizon)
             if not (evaluators := evaluators_for(model.task)):
                 raise UserError(
                     f"{model.name}: has neither actions nor heatmaps to score; {model.next_step}"
@@ -64,9 +77,19 @@ def evaluate(
         "overlap": describe_overlap(model.config, data.index, split),
         "same_recording": same_recording,
         "notes": caveats(model.config, data.index.generated, same_recording)
-        + wearer_caveats(model.config, data.index, split),
+        + wearer_caveats(model.config, data.index, split)
+        + horizon_caveats(trained_for, model.config.preprocessing.horizon),
         **({"by_clip": parts} if by_clip else {}),
     }
+
+
+def _with_horizon(model: Model, horizon: Any) -> Model:
+    try:
+        how = dataclasses.replace(model.config.preprocessing, horizon=horizon)
+        spec = dataclasses.replace(model.config, preprocessing=how)
+        return Model(spec, model.variables, model.dtype, model.name)
+    except ValueError as error:
+        raise UserError(f"{model.name}: {error}") from None
 
 
 def open_split(

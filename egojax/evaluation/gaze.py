@@ -15,13 +15,13 @@ import numpy as np
 
 from egojax.data.camera import Camera
 from egojax.data.dataset import Dataset
-from egojax.data.examples import Example
+from egojax.data.examples import Example, window_offsets, window_span
 from egojax.data.index import Clip
 from egojax.data.views import fixed_view
 from egojax.errors import UserError
 from egojax.evaluation.centre_prior import fit_centre_prior
 from egojax.evaluation.distances import compared
-from egojax.evaluation.gaze_metrics import GazeScores
+from egojax.evaluation.gaze_metrics import GazeScores, paper_for
 from egojax.evaluation.passes import Scoring, Windows
 from egojax.evaluation.protocols import FullProtocol
 from egojax.inference.windows import Window, heatmap_per_frame
@@ -50,21 +50,22 @@ def score_gaze(scoring: Scoring) -> dict[str, Any]:
         threshold = choose_threshold(dataclasses.replace(scoring, clips=training), _THRESHOLD_CLIPS)
     by_clip = _score_frames(scoring, prior)
     if not by_clip["model"]["full"]:
-        raise UserError(
-            f"{data.folder}: {scoring.split} has no gaze to score; check its gaze files"
-        )
+        fix = "lower the horizon" if spec.preprocessing.horizon else "check its gaze files"
+        raise UserError(f"{data.folder}: {scoring.split} has no gaze to score; {fix}")
     ours, theirs = (errors_by_recording(scoring.clips, by_clip[who]["errors"]) for who in by_clip)
     distances = compared(ours, theirs)
 
     def protocols(who: str, at: float | None, distances: dict[str, Any]) -> dict[str, Any]:
         sums = by_clip[who]
-        paper = GazeScores(sums["paper"]).result(paper=True) if sums["paper"] else None
+        whose = paper_for(spec.preprocessing.horizon)
+        paper = GazeScores(sums["paper"]).result(paper=whose) if sums["paper"] else None
         if paper and data.index.videos:  # The paper's 60 degrees are no camera of the user's.
             paper["angular_error"] = None
         return {"full": GazeScores(sums["full"]).result(at) | distances, "paper": paper}
 
     baseline = protocols("centre_prior", prior_threshold, distances.pop("centre_prior"))
     return protocols("model", threshold, distances) | {
+        "horizon": spec.preprocessing.horizon,
         "centre_prior": baseline,
         "by_recording": {name: compared({name: each}, theirs) for name, each in ours.items()},
         "by_clip": by_clip,
@@ -121,14 +122,17 @@ def errors_by_recording(clips: list[Clip], errors: dict[str, Any]) -> dict[str, 
 
 def gaze_windows(scoring: Scoring) -> Windows:
     """Returns the windows that scoring runs the model on."""
-    return [(span, scoring.tiles(span)) for span, _ in _spans(scoring)]
+    spans = [span for span, _ in _spans(scoring)]
+    if scoring.model.task.is_live:
+        return [(span, [Window([frame]) for frame in range(span.length)]) for span in spans]
+    return [(span, scoring.tiles(span)) for span in spans]
 
 
 def _spans(scoring: Scoring) -> list[tuple[Clip, list[Clip]]]:
     """Stretches of video, each with the clips in it.
 
     Neighbouring clips of a whole video are joined, and its windows are counted from its start, so
-    that they are those of `predict`.
+    that they are those of `predict`. A live model starts as early as its memory reaches.
     """
     index, how = scoring.data.index, scoring.model.config.preprocessing
     if not index.videos:
@@ -139,8 +143,12 @@ def _spans(scoring: Scoring) -> list[tuple[Clip, list[Clip]]]:
         begins, ends = clip.first - video.first, clip.first + clip.length - video.first
         first = video.first + round(math.floor(begins / tile + 1e-6) * tile)
         stop = video.first + min(round((math.ceil(ends / tile) + 1) * tile), video.length)
+        if scoring.model.task.is_live:
+            reach = math.ceil(scoring.model.reach * index.fps)
+            first, stop = max(clip.first - reach, video.first), clip.first + clip.length
         inside = [clip]
-        if spans and first < (last := spans[-1][0]).first + last.length:
+        last = spans[-1][0] if spans else None
+        if last and video.first <= last.first and first <= last.first + last.length:
             first, stop = last.first, max(stop, last.first + last.length)
             inside = spans.pop()[1]
             inside.append(clip)
@@ -153,56 +161,87 @@ def _heatmaps(task: Task, outputs: Outputs, batch: Example) -> Any:
 
 
 def _score_frames(scoring: Scoring, prior: np.ndarray | None = None) -> ByClip:
-    names = ["model"] if prior is None else ["model", "centre_prior"]
-    paper, full = {who: GazeScores() for who in names}, {who: FullProtocol() for who in names}
+    task, sums = scoring.model.task, _Sums(scoring, prior)
+    # The paper's window is one of those that tile the clip, unless one of these holds.
+    apart = task.is_live or task.preprocessing.horizon
     with hosts.together():
         spans = hosts.share(_spans(scoring))
-        windows = [(span, scoring.tiles(span)) for span, _ in spans]
-        answers = scoring.answers(windows, _heatmaps)
-        for (span, predicted), (_, clips) in zip(answers, spans, strict=True):
-            _score_span(scoring, span, clips, predicted, prior, paper, full)
-    return {
-        who: {
-            "paper": hosts.union(paper[who].by_clip()),
-            "full": hosts.union(full[who].overlaps.by_clip()),
-            "errors": hosts.union(full[who].errors()),
-        }
-        for who in names
-    }
+        if task.is_live:
+            each = scoring.live_heatmaps([span for span, _ in spans])
+            for heatmaps, (span, clips) in zip(each, spans, strict=True):
+                sums.add_frames(span, clips, heatmaps)
+        else:
+            answers = scoring.answers([(s, scoring.tiles(s)) for s, _ in spans], _heatmaps)
+            for (span, tiles), (_, clips) in zip(answers, spans, strict=True):
+                tiles = tiles if apart else sums.adding_first_windows(span, clips, tiles)
+                sums.add_frames(span, clips, (maps for _, maps in heatmap_per_frame(tiles)))
+        if apart and prior is not None and not scoring.data.index.videos:
+            windows = [(clip, [_paper_window(scoring, clip)]) for clip, _ in spans]
+            for clip, answer in scoring.answers(windows, _heatmaps):
+                sums.add_window(clip, _owners(clip, [clip]), *next(answer))
+    return sums.over_hosts()
 
 
-def _score_span(
-    scoring: Scoring,
-    span: Clip,
-    clips: list[Clip],
-    predicted: Heatmaps,
-    prior: Any,
-    paper: dict[str, GazeScores],
-    full: dict[str, FullProtocol],
-) -> None:
-    data, track, fps = scoring.data, scoring.data.gaze(span), scoring.data.index.fps
-    view, scored = fixed_view(span.size, scoring.model.config.preprocessing), track.scored
-    camera = data.index.video_of(span).camera
-    if not camera and scoring.field_of_view is not None:
-        camera = Camera.with_field_of_view(scoring.field_of_view, span.size)
+def _paper_window(scoring: Scoring, clip: Clip) -> Window:
+    """GLC's is a clip's first. That of CSTS has the clip's last frame as its last target."""
+    how, fps = scoring.model.config.preprocessing, scoring.data.index.fps
+    start = max(clip.length - window_span(how, fps), 0) if how.horizon else 0
+    return Window(np.minimum(start + window_offsets(how, fps), clip.length - 1).tolist())
+
+
+def _owners(span: Clip, clips: list[Clip]) -> np.ndarray:
+    """For each frame, the name of its clip, or an empty one."""
     owners = np.full(span.length, "", object)
     for clip in clips:
         owners[clip.first - span.first :][: clip.length] = clip.name
+    return owners
 
-    def with_first_windows_scored() -> Heatmaps:
-        begun = {""}
-        for window, maps in predicted:
+
+class _Sums:
+    """The scores of the model, and of any prior, under both protocols."""
+
+    def __init__(self, scoring: Scoring, prior: Any) -> None:
+        self._scoring, self._prior, self._how = scoring, prior, scoring.model.config.preprocessing
+        self._ahead = self._how.frames_ahead(scoring.data.index.fps)
+        names = ["model"] if prior is None else ["model", "centre_prior"]
+        self._paper = {who: GazeScores() for who in names}
+        self._full = {who: FullProtocol() for who in names}
+
+    def add_window(self, span: Clip, owners: np.ndarray, window: Window, maps: np.ndarray) -> None:
+        targets = self._scoring.data.gaze(span).at(np.add(window.frames, self._ahead))
+        points = np.clip(fixed_view(span.size, self._how).from_frame(targets.position), 0, 1)
+        for i in np.flatnonzero(targets.scored & (owners[window.frames] != "")):
+            for scores, heatmap in zip(self._paper.values(), (maps[i], self._prior), strict=False):
+                scores.add(heatmap, points[i], clip=owners[window.frames[0]])
+
+    def adding_first_windows(self, span: Clip, clips: list[Clip], tiles: Heatmaps) -> Heatmaps:
+        begun, owners = {""}, _owners(span, clips)
+        for window, maps in tiles:
             if (name := owners[window.frames[0]]) not in begun:
                 begun.add(name)
-                for frame, ours in zip(window.frames, maps, strict=True):
-                    point = np.clip(view.from_frame(track.position[frame]), 0, 1)
-                    for who, heatmap in zip(paper, (ours, prior), strict=False):
-                        if scored[frame] and owners[frame]:
-                            paper[who].add(heatmap, point, clip=name)
+                self.add_window(span, owners, window, maps)
             yield window, maps
 
-    counts = scored & track.in_frame & (owners != "")
-    for frame, (_, ours) in enumerate(heatmap_per_frame(with_first_windows_scored())):
-        for who, heatmap in zip(full, (ours, prior), strict=False) if counts[frame] else ():
-            time = (span.first + frame) / fps
-            full[who].add(owners[frame], time, heatmap, track.position[frame], view, camera)
+    def add_frames(self, span: Clip, clips: list[Clip], heatmaps: Iterator[np.ndarray]) -> None:
+        data, view = self._scoring.data, fixed_view(span.size, self._how)
+        camera = data.index.video_of(span).camera
+        if not camera and self._scoring.field_of_view is not None:
+            camera = Camera.with_field_of_view(self._scoring.field_of_view, span.size)
+        owners, later = _owners(span, clips), np.arange(span.length) + self._ahead
+        targets, owned = data.gaze(span).at(later), owners != ""
+        counts = targets.scored & targets.in_frame & owned & owned.take(later, mode="clip")
+        for frame, ours in enumerate(heatmaps):
+            time, gaze = (span.first + frame) / data.index.fps, targets.position[frame]
+            for scores, heatmap in zip(self._full.values(), (ours, self._prior), strict=False):
+                if counts[frame]:
+                    scores.add(owners[frame], time, heatmap, gaze, view, camera)
+
+    def over_hosts(self) -> ByClip:
+        return {
+            who: {
+                "paper": hosts.union(self._paper[who].by_clip()),
+                "full": hosts.union(full.overlaps.by_clip()),
+                "errors": hosts.union(full.errors()),
+            }
+            for who, full in self._full.items()
+        }

@@ -16,9 +16,11 @@ from egojax.tasks.heatmaps import CELLS, RADIUS, SIGMA, target_profile
 if TYPE_CHECKING:
     from jaxtyping import Array, Float
 
-# GLC's eleven come first. Broad maps need higher ones.
-THRESHOLDS = tuple(i / 1000 for i in (*range(0, 20, 2), *range(20, 100, 10), *range(100, 1000, 20)))
-PAPER_THRESHOLDS = 11
+# In thousandths: GLC's, those of CSTS for anticipation, and higher ones too for broad maps.
+_SEARCHED = {"glc": range(0, 21, 2), "csts": range(10, 71, 2)}
+_SEARCHED_IN_FULL = *range(0, 20, 2), *range(20, 100, 10), *range(100, 1000, 20)
+_THOUSANDTHS = sorted({*_SEARCHED["csts"], *_SEARCHED_IN_FULL})
+THRESHOLDS = tuple(i / 1000 for i in _THOUSANDTHS)
 _FOCAL = 0.5 / math.tan(math.radians(30))  # The paper takes the crop to be 60 degrees wide.
 _POSITIVE = 0.001
 _CHUNK = 64
@@ -77,17 +79,18 @@ _score_frames = jax.jit(jax.vmap(_score_frame))
 
 
 def gaze_result(
-    sums: Float[np.ndarray, "sums"], threshold: float | None = None, paper: bool = False
+    sums: Float[np.ndarray, "sums"], threshold: float | None = None, paper: str = ""
 ) -> dict[str, Any]:
     """Returns means over frames, with F1 at `threshold`, or else at the best one.
 
     Args:
-        paper: Search only GLC's thresholds, and give its angular error.
+        paper: `glc` or `csts`, to search only that paper's thresholds and give GLC's angular error.
     """
     frames, auc, angular_error = sums[:3]
     recall, precision = sums[3:].reshape(2, -1) / frames
     f1 = 2 * recall * precision / np.maximum(recall + precision, 1e-12)
-    best = int(f1[: PAPER_THRESHOLDS if paper else None].argmax())
+    searched = np.isin(_THOUSANDTHS, _SEARCHED[paper] if paper else _SEARCHED_IN_FULL)
+    best = int(np.where(searched, f1, -1).argmax())
     at = best if threshold is None else THRESHOLDS.index(threshold)
     return {
         "f1": float(f1[at]),
@@ -98,6 +101,11 @@ def gaze_result(
         "angular_error": float(angular_error / frames) if paper else None,
         "frames": round(frames),
     }
+
+
+def paper_for(horizon: float) -> str:
+    """Returns the paper whose protocol applies."""
+    return "csts" if horizon else "glc"
 
 
 class GazeScores:
@@ -135,7 +143,7 @@ class GazeScores:
         self._score_waiting()
         return {clip: sums.tolist() for clip, sums in self._sums.items()}
 
-    def result(self, threshold: float | None = None, paper: bool = False) -> dict[str, Any]:
+    def result(self, threshold: float | None = None, paper: str = "") -> dict[str, Any]:
         if not (sums := self.by_clip()):
             raise ValueError("no frame was scored")
         return gaze_result(np.sum(list(sums.values()), 0), threshold, paper)

@@ -63,6 +63,15 @@ def caveats(spec: ModelSpec, generated: bool, same_recording: bool) -> list[str]
     return notes
 
 
+def horizon_caveats(trained_for: float, scored_at: float) -> list[str]:
+    """Returns what must be said of scores that are not for the present gaze."""
+    notes = [f"Each answer is scored against the gaze {scored_at:.3g} s later."] * bool(scored_at)
+    if trained_for != scored_at:
+        own = f"answer for {trained_for:.3g} s ahead" if trained_for else "present gaze"
+        notes.append(f"The model was not trained for this: its {own} is held still.")
+    return notes
+
+
 def wearer_caveats(spec: ModelSpec, index: Index, split: str) -> list[str]:
     """Returns a sentence if the dataset's own splits do not keep this one's wearers apart."""
     trained = {seen.split for seen in spec.trained_on if seen.origin == index.origin}

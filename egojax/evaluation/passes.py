@@ -17,6 +17,7 @@ from egojax.data.dataset import Dataset
 from egojax.data.examples import Example, Reader, WindowReader
 from egojax.data.index import Clip
 from egojax.data.pipeline import prefetched
+from egojax.inference.live import Follower
 from egojax.inference.model import Model
 from egojax.inference.windows import Window, cut_windows
 from egojax.models.contract import Outputs
@@ -27,6 +28,7 @@ from egojax.tasks.task import Task
 
 Summarise = Callable[[Task, Outputs, Example], Any]
 Windows = list[tuple[Clip, list[Window]]]
+Placed = tuple[Clip, Window]
 _CACHED_BATCH = 32  # A head alone is quicker than a call to the device.
 
 # Validation would otherwise trace its model anew each time.
@@ -71,20 +73,34 @@ class Scoring:
     ) -> Iterator[tuple[Clip, Iterator[tuple[Window, Any]]]]:
         """Yields each clip with its windows' answers. `summarise` runs on the device."""
         flat = [(clip, window) for clip, each in windows for window in each]
-        if not flat:
-            return
-        read = self.cache or WindowReader(self.data, self.model.config.preprocessing)
         devices = tuple(self.devices or jax.local_devices())
         step, variables = self._step(summarise, devices), replicate(self.model.variables, devices)
         batch_size = len(devices) * (_CACHED_BATCH if self.cache else clips_per_device())
+        examples = self._read(flat, "window")
+        answers = in_batches(lambda batch: step(variables, batch), examples, batch_size)
+        for clip, group in itertools.groupby(answers, lambda answer: answer[0][0]):
+            yield clip, ((window, outputs) for (_, window), outputs in group)
+
+    def live_heatmaps(self, clips: list[Clip]) -> Iterator[Iterator[np.ndarray]]:
+        """Yields for each clip the heatmap of every frame, as `predict` gives a live model's."""
+        flat = [(clip, Window([frame])) for clip in clips for frame in range(clip.length)]
+        fps, name = self.data.index.fps, "encoded" if self.cache else "rgb"
+        for _, group in itertools.groupby(self._read(flat, "frame"), lambda each: each[0][0]):
+            follower = Follower(self.model)
+            yield (
+                follower({name: example[name]}, window.frames[0] / fps)["heatmaps"][0]
+                for (_, window), example in group
+            )
+
+    def _read(self, flat: list[Placed], unit: str) -> Iterator[tuple[Placed, Example]]:
+        if not flat:
+            return
+        read = self.cache or WindowReader(self.data, self.model.config.preprocessing)
         examples = grain.MapDataset.source(flat).map(lambda x: read(x[0], np.array(x[1].frames)))
+        quiet = not (self.label and hosts.is_first())
         with prefetched(examples) as loaded:
             pairs = zip(flat, loaded, strict=True)
-            answers = in_batches(lambda batch: step(variables, batch), pairs, batch_size)
-            quiet = not (self.label and hosts.is_first())
-            bar = tqdm(answers, self.label, len(flat), unit="window", disable=quiet)
-            for clip, group in itertools.groupby(bar, lambda answer: answer[0][0]):
-                yield clip, ((window, outputs) for (_, window), outputs in group)
+            yield from tqdm(pairs, self.label, len(flat), unit=unit, disable=quiet)
 
     def _step(self, summarise: Summarise, devices: tuple[Any, ...]) -> Callable[..., Any]:
         task = self.model.task

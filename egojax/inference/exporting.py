@@ -10,13 +10,18 @@ import jax.numpy as jnp
 
 from egojax.errors import UserError
 from egojax.inference.model import Model, load
+from egojax.inference.onnx_program import write_onnx
 from egojax.inference.programs import write_saved_model, write_stablehlo
 from egojax.system.buckets import PathLike, as_path
 from egojax.tasks.build import weight_table
 from egojax.weights.storage import saving_model
 from egojax.weights.torch_files import write_torch_files
 
-_EXTRAS = {"saved-model": ("tensorflow", "orbax.export"), "torch": ("torch",)}
+_EXTRAS = {
+    "saved-model": ("tensorflow", "orbax.export"),
+    "torch": ("torch",),
+    "onnx": ("jax2onnx",),
+}
 
 
 def export(
@@ -27,20 +32,22 @@ def export(
     stablehlo: bool = False,
     saved_model: bool = False,
     torch: bool = False,
+    onnx: bool = False,
 ) -> Path:
     """Writes a model as one folder that `load` and plain Orbax read, with no optimizer state.
 
     Args:
-        bfloat16: Round the parameters to it, and compute the programs below in it.
+        bfloat16: Round the parameters to it, and compute the first two programs in it.
         stablehlo: Add `stablehlo/`: a `jax.export` program for CPU, CUDA and TPU.
         saved_model: Add `saved_model/`, for TensorFlow.
         torch: Add `torch/`: files in the authors' layout.
+        onnx: Add `onnx/`: a float32 graph. A live model's takes one frame and a state.
     """
-    for extra, wanted in (("saved-model", saved_model), ("torch", torch)):
+    for extra, wanted in (("saved-model", saved_model), ("torch", torch), ("onnx", onnx)):
         if wanted and not all(map(importlib.util.find_spec, _EXTRAS[extra])):
             raise UserError(f"--{extra} needs egojax's `{extra}` extra; install it")
     model, out = model if isinstance(model, Model) else load(model), as_path(out)
-    if stablehlo or saved_model or torch:
+    if stablehlo or saved_model or torch or onnx:
         model.require_trained()
     if torch and not weight_table(model.config).files:
         raise UserError(
@@ -56,6 +63,9 @@ def export(
             write_stablehlo(stored, draft / "stablehlo")
         if saved_model:
             write_saved_model(stored, draft / "saved_model")
+        if onnx:
+            rounded = jax.tree.map(lambda leaf: leaf.astype(jnp.float32), variables)
+            write_onnx(Model(model.config, rounded, name=model.name), draft / "onnx")
         if torch:
             write_torch_files(model.config, variables, draft / "torch")
     return out

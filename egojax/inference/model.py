@@ -11,11 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 from tqdm import tqdm
 
 from egojax.data.raw.egtea import is_generated
 from egojax.errors import UserError
+from egojax.inference.live import LivePredictor, LiveStream
+from egojax.inference.memory import FrameByFrame, State
 from egojax.inference.prediction import GazeStream, Prediction
 from egojax.models.contract import Outputs
 from egojax.ops import outermost_jit
@@ -29,7 +32,7 @@ from egojax.weights.storage import checksum
 if TYPE_CHECKING:
     from jaxtyping import Array, Float, Key, UInt8
 
-    from egojax.data.video import Image
+    from egojax.data.frames import Image
 
 ONLY_GENERATED = (
     "this model was trained only on generated video, so its answers on any other mean nothing"
@@ -112,7 +115,11 @@ class Model:
         return self.task.batch_of({name: given[name] for name in layout})
 
     def stream(self, video: str | os.PathLike[str] | Iterable[Image], **options: Any) -> GazeStream:
-        """As `predict`, but yields one frame's gaze at a time, in constant memory."""
+        """As `predict`, but yields one frame's gaze at a time, in constant memory.
+
+        A model that `live` takes answers each frame before the next is read. Any other must fill
+        its windows first, so its answers come two to three windows late: 6 to 9 s for GLC.
+        """
         self.require_trained()
         if not (self.task.predicts_gaze or self.task.predicts_actions):
             raise UserError(f"{self.name}: predicts neither gaze nor actions; {self.next_step}")
@@ -121,9 +128,60 @@ class Model:
                 f"{self.name}: takes recorded gaze as an input, so it can only be scored by `eval`"
             )
         run = functools.partial(self._summarise, self.variables)
-        stream = GazeStream(run, self.config, video, **options)
+        stream = (
+            LiveStream(self, video, **options)
+            if self.task.is_live
+            else GazeStream(self.config, video, run, **options)
+        )
         stream.on_start = functools.partial(self.warn_if_unfit_for, video)
         return stream
+
+    def live(self, *, bgr: bool = False) -> LivePredictor:
+        """Returns a compiled predictor, whose `push(frame, time)` gives that frame's gaze at once.
+
+        Args:
+            bgr: Whether frames come in OpenCV's order of channels, and not as RGB.
+
+        Raises:
+            UserError: The model needs later frames.
+        """
+        self.require_live()
+        self.warn_if_unfit_for(None)
+        return LivePredictor(self, bgr)
+
+    def require_live(self) -> None:
+        self.require_trained()
+        if not (self.task.predicts_gaze or self.task.predicts_actions):
+            raise UserError(f"{self.name}: predicts no gaze; {self.next_step}")
+        if not self.task.is_live:
+            raise UserError(
+                f"{self.name}: needs later frames for its answers, so it cannot run live; use "
+                "predict, or train live_gaze_finetune"
+            )
+
+    @functools.cached_property
+    def advance(self) -> Callable[[Variables, State, Batch, Any], tuple[dict[str, Array], State]]:
+        """`FrameByFrame`, compiled, with a `summary` for outputs. It consumes its state."""
+
+        def advance(*arguments: Any) -> tuple[dict[str, Array], State]:
+            outputs, state = FrameByFrame(self.task)(*arguments)
+            return self.summary(outputs), state
+
+        return outermost_jit(advance, donate_argnums=1)
+
+    def empty_state(self) -> State:
+        """Returns what `advance` takes with a video's first frame."""
+        return {name: jnp.zeros(x.shape, x.dtype) for name, x in self._state_shapes.items()}
+
+    @property
+    def reach(self) -> float:
+        """A live model's answer depends on no frame that is more than these seconds old."""
+        layers = max(len(self._state_shapes) - 1, 0)
+        return layers * ((self.task.remembered_steps or 0) + 0.6) * self.task.preprocessing.interval
+
+    @functools.cached_property
+    def _state_shapes(self) -> State:
+        return jax.eval_shape(FrameByFrame(self.task).empty, self.variables)
 
     def warn_if_unfit_for(self, video: object) -> None:
         """Logs a warning, once, if it has seen only generated video and this is another kind."""

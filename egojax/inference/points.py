@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,15 +12,14 @@ if TYPE_CHECKING:
     from jaxtyping import Float
 
 
-def strongest_point(heatmap: Float[np.ndarray, "64 64"]) -> tuple[Float[np.ndarray, "2"], float]:
+def strongest_point(heatmap: Float[Any, "64 64"]) -> tuple[Float[Any, "2"], Float[Any, ""]]:
     """The centre (x, y), in 0..1, of the probability near the peak, and how much is there.
 
-    The centre of the whole map would fall between two candidates, where nobody looks.
+    The centre of the whole map would fall between two candidates, where nobody looks. It takes
+    NumPy's arrays and JAX's alike, so that an export can hold it.
     """
-    row, column = divmod(int(heatmap.argmax()), CELLS)
-    top, left = max(row - RADIUS, 0), max(column - RADIUS, 0)
-    patch = heatmap[top : row + RADIUS + 1, left : column + RADIUS + 1]
-    mass = float(patch.sum())
-    x = left + patch.sum(0) @ np.arange(patch.shape[1]) / mass
-    y = top + patch.sum(1) @ np.arange(patch.shape[0]) / mass
-    return np.array([x, y]) / CELLS, min(mass, 1.0)
+    xp, cells, peak = heatmap.__array_namespace__(), np.arange(CELLS), heatmap.argmax()
+    rows, columns = (abs(cells - at) <= RADIUS for at in (peak // CELLS, peak % CELLS))
+    near = heatmap * rows[:, None] * columns
+    moments = xp.stack([(near.sum(axis) * cells).sum() for axis in (0, 1)])
+    return moments / (near.sum() * CELLS), xp.minimum(near.sum(), 1)

@@ -12,20 +12,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from egojax.data.flow import Flow
-from egojax.data.video import Frame, Video, frames_from_arrays
-from egojax.data.views import View, fixed_view
+from egojax.data.frames import Frame, FrameSize
+from egojax.data.video import Video, frames_from_arrays
+from egojax.data.views import fixed_view
 from egojax.errors import UserError
 from egojax.inference.flow_inputs import window_flow
 from egojax.inference.points import strongest_point
 from egojax.inference.windows import Window, cut_windows, heatmap_per_frame
 from egojax.system.devices import clips_per_device, in_batches
-from egojax.tasks.spec import FRAMINGS, ModelSpec
+from egojax.tasks.spec import FRAMINGS, ModelSpec, Preprocessing
 from egojax.tasks.task import Batch
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float, Int
 
-    from egojax.data.video import Image
+    from egojax.data.frames import Image
 
 FeatureSink = Callable[[np.ndarray, np.ndarray], Any]
 
@@ -44,7 +45,8 @@ class Action(NamedTuple):
 class Gaze(NamedTuple):
     """One frame's answer. `x` and `y` are in pixels of the upright source.
 
-    From a model that predicts no gaze they are NaN, and `heatmap` is None.
+    From a model that predicts no gaze they are NaN, and `heatmap` is None. From one with a horizon
+    they are the gaze that much later than `time`.
     """
 
     frame: int
@@ -76,6 +78,31 @@ class Prediction:
     feature_times: Float[np.ndarray, "steps"] | None = None
 
 
+class Framing:
+    """Where a model's input lies in frames of one size.
+
+    Attributes:
+        region: (left, top, right, bottom): the pixels that the model sees, which heatmaps cover.
+    """
+
+    def __init__(self, size: FrameSize, preprocessing: Preprocessing) -> None:
+        self.size, self.view = size, fixed_view(size, preprocessing)
+        self.region = tuple(self._to_pixels(np.array([[0.0, 0.0], [1.0, 1.0]])).ravel().tolist())
+
+    def _to_pixels(self, points: np.ndarray) -> np.ndarray:
+        return self.view.to_frame(points) * (self.size.width, self.size.height)
+
+    def gaze(
+        self, frame: int, time: float, heatmap: np.ndarray | None, action: Action | None = None
+    ) -> Gaze:
+        """Returns a frame's answer, with the heatmap's point in pixels."""
+        if heatmap is None:
+            return Gaze(frame, time, math.nan, math.nan, math.nan, None, action)
+        point, confidence = strongest_point(heatmap)
+        x, y = self._to_pixels(point).tolist()
+        return Gaze(frame, time, x, y, float(confidence), heatmap, action)
+
+
 class GazeStream:
     """An iterable of `Gaze`. `Model.predict` explains the arguments.
 
@@ -87,9 +114,9 @@ class GazeStream:
 
     def __init__(
         self,
-        model: Callable[[Batch], dict[str, Array]],
         spec: ModelSpec,
         video: str | os.PathLike[str] | Iterable[Image],
+        run: Callable[[Batch], dict[str, Array]] | None = None,
         *,
         fps: float | None = None,
         stride: float | None = None,
@@ -113,15 +140,12 @@ class GazeStream:
             self.size, self._frames = frames_from_arrays(video, fps)
         self.framing = framing or preprocessing.framing
         self._preprocessing = dataclasses.replace(preprocessing, framing=self.framing)
-        self._model, self.stride = model, stride or tile
-        self.view: View = fixed_view(self.size, self._preprocessing)
-        self.region = tuple(self._to_pixels(np.array([[0.0, 0.0], [1.0, 1.0]])).ravel().tolist())
+        self._run, self.stride = run, stride or tile
+        placed = Framing(self.size, self._preprocessing)
+        self.view, self.region, self._gaze = placed.view, placed.region, placed.gaze
         self.on_start: Callable[[], Any] = lambda: None
         self.on_features: FeatureSink | None = None
         self.on_action: Callable[[Action], Any] | None = None
-
-    def _to_pixels(self, points: np.ndarray) -> np.ndarray:
-        return self.view.to_frame(points) * (self.size.width, self.size.height)
 
     def __iter__(self) -> Iterator[Gaze]:
         for frame, time, heatmap, action in self._each_frame():
@@ -135,14 +159,11 @@ class GazeStream:
                 actions.popleft()
             yield frame, time, maps, actions[0] if actions else None
 
-    def _gaze(
-        self, frame: int, time: float, heatmap: np.ndarray | None, action: Action | None
-    ) -> Gaze:
-        if heatmap is None:
-            return Gaze(frame, time, math.nan, math.nan, math.nan, None, action)
-        point, confidence = strongest_point(heatmap)
-        x, y = self._to_pixels(point).tolist()
-        return Gaze(frame, time, x, y, confidence, heatmap, action)
+    def _report_features(self, times: np.ndarray, outputs: dict[str, np.ndarray]) -> None:
+        if self.on_features:
+            if (features := outputs.get("features")) is None:
+                raise UserError("this model's outputs have no `features`")
+            self.on_features(times[:: len(times) // len(features)], features)
 
     def _maps(self, outputs: dict[str, np.ndarray]) -> np.ndarray:
         """What is blended from a window's frames to all of the video's."""
@@ -171,12 +192,10 @@ class GazeStream:
         self, actions: collections.deque[Action]
     ) -> Iterator[tuple[Window, np.ndarray]]:
         length = self._preprocessing.frames
-        for window, outputs in in_batches(self._model, self._inputs(), clips_per_device()):
+        assert self._run
+        for window, outputs in in_batches(self._run, self._inputs(), clips_per_device()):
             times = np.array(window.pictures)
-            if self.on_features:
-                if (features := outputs.get("features")) is None:
-                    raise UserError("this model's outputs have no `features`")
-                self.on_features(times[: length : length // len(features)], features)
+            self._report_features(times[:length], outputs)
             if (probabilities := outputs.get("probabilities")) is not None:
                 ranking = np.argsort(-probabilities, kind="stable")
                 best = self._classes[ranking[0]], float(probabilities[ranking[0]])

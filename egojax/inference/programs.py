@@ -21,7 +21,7 @@ FORMAT = 1
 PLATFORMS = ("cpu", "cuda", "tpu")
 
 
-def _serve(task: Task, variables: Variables, inputs: Batch) -> dict[str, Array]:
+def serve_clips(task: Task, variables: Variables, inputs: Batch) -> dict[str, Array]:
     """The outputs of calling the model, and its `heatmaps`, in float32."""
     variables = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.float32), variables)
 
@@ -35,7 +35,7 @@ def _serve(task: Task, variables: Variables, inputs: Batch) -> dict[str, Array]:
     return jax.vmap(one_clip)(inputs)
 
 
-def _example(task: Task) -> Batch:
+def example_clip(task: Task) -> Batch:
     rng = np.random.default_rng(0)
     return {
         name: (rng.random((1, *shape)) * (256 if name == "rgb" else 1)).astype(dtype)
@@ -44,8 +44,8 @@ def _example(task: Task) -> Batch:
 
 
 def write_stablehlo(model: Model, folder: Path) -> None:
-    serve = functools.partial(_serve, model.task)
-    example, (batch,) = _example(model.task), jax.export.symbolic_shape("batch")
+    serve = functools.partial(serve_clips, model.task)
+    example, (batch,) = example_clip(model.task), jax.export.symbolic_shape("batch")
     inputs = {k: jax.ShapeDtypeStruct((batch, *v.shape[1:]), v.dtype) for k, v in example.items()}
     weights = jax.device_get(model.variables)
     exported = jax.export.export(
@@ -54,16 +54,42 @@ def write_stablehlo(model: Model, folder: Path) -> None:
     folder.mkdir()
     (folder / "model.jax").write_bytes(exported.serialize())
     outputs = jax.jit(serve)(model.variables, example)
-    np.savez(folder / "test_input.npz", **example)
+    write_test_case(folder, example, outputs)
+    write_signature(model, folder, example, outputs, platforms=PLATFORMS)
+
+
+def write_test_case(folder: Path, inputs: Batch, outputs: Batch) -> None:
+    np.savez(folder / "test_input.npz", **inputs)
     np.savez(folder / "test_output.npz", **outputs)
+
+
+def write_signature(
+    model: Model, folder: Path, inputs: Batch, outputs: Batch, batched: bool = True, **more: Any
+) -> None:
+    """Writes the arrays' shapes, and all that a caller must know to prepare frames."""
+
+    def described(array: Any) -> dict[str, Any]:
+        shape = ["batch", *array.shape[1:]] if batched else list(array.shape)
+        return {"dtype": str(array.dtype), "shape": shape}
+
+    how = model.config.preprocessing
+    names = (
+        "size",
+        "framing",
+        "resized_side",
+        "side_multiple",
+        "resize_filter",
+        "interval",
+        "horizon",
+    )
     signature = {
-        kind: {
-            k: {"dtype": str(v.dtype), "shape": ["batch", *v.shape[1:]]} for k, v in part.items()
-        }
-        for kind, part in (("inputs", example), ("outputs", outputs))
+        **{"format": FORMAT, "jax": jax.__version__, "dtype": model.dtype, **more},
+        **{name: getattr(how, name) for name in names},
+        "antialias": how.resize_filter == "bicubic",
+        "inputs": {name: described(array) for name, array in inputs.items()},
+        "outputs": {name: described(array) for name, array in outputs.items()},
     }
-    about = {"format": FORMAT, "jax": jax.__version__, "platforms": PLATFORMS, "dtype": model.dtype}
-    write_json(folder / "signature.json", about | signature)
+    write_json(folder / "signature.json", signature)
 
 
 def write_saved_model(model: Model, folder: Path) -> None:
@@ -73,10 +99,13 @@ def write_saved_model(model: Model, folder: Path) -> None:
     layout = model.task.input_layout()
     module = orbax.export.JaxModule(
         jax.device_get(model.variables),
-        functools.partial(_serve, model.task),
+        functools.partial(serve_clips, model.task),
         input_polymorphic_shape=dict.fromkeys(layout, "batch, ..."),
         jax2tf_kwargs={"native_serialization_platforms": PLATFORMS},
     )
     inputs = {k: tf.TensorSpec((None, *shape), dtype, k) for k, (shape, dtype) in layout.items()}
     signature = orbax.export.ServingConfig("serving_default", input_signature=[inputs])
     orbax.export.ExportManager(module, [signature]).save(str(folder))
+    example = example_clip(model.task)
+    outputs = jax.eval_shape(functools.partial(serve_clips, model.task), model.variables, example)
+    write_signature(model, folder, example, outputs, platforms=PLATFORMS)

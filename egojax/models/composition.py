@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 class Parts:
     """Each part's weights lie under its `name`. Those of an encoder with none lie at the top.
 
-    A head takes the tokens, and any of `encoded`, `clip_keys` and `gaze` that it names.
+    A head takes the tokens, and any of `encoded`, `clip_keys` and `gaze` that it names. It
+    returns logits. A gaze head may return `Outputs` instead.
     """
 
     encoder: Encoder
@@ -61,6 +62,13 @@ class Composed(nn.Module):
         head = self.parts.gaze_head
         return head is not None and getattr(head, "draws_heatmaps", True)
 
+    @property
+    def remembered_steps(self) -> int | None:
+        """How many earlier steps a frame's gaze attends to; None if it may need later ones."""
+        if self.parts.encoder.per_frame:
+            return getattr(self.parts.gaze_head, "remembered_steps", None)
+        return None
+
     @nn.nowrap
     def in_encoder(self, path: str) -> bool:
         """Tells whether the variable at a path such as `params/encoder/norm/scale` is its own."""
@@ -90,13 +98,14 @@ class Composed(nn.Module):
         else:
             encoded = self.encode(rgb, flow, clip_keys)
 
-        def run(head: nn.Module) -> Array:
+        def run(head: nn.Module) -> Any:
             arguments = accepted(head, encoded=encoded, clip_keys=clip_keys, gaze=gaze)
             return getattr(self, str(head.name))(outputs["features"], **arguments)
 
         outputs = Outputs(features=encoded.tokens)
         if head := self.parts.gaze_head:
-            outputs["gaze_logits"] = run(head)
+            result = run(head)
+            outputs |= result if isinstance(result, dict) else {"gaze_logits": result}  # type: ignore[typeddict-item]
         if head := self.parts.action_head:
             if getattr(head, "reads_grid", True):
                 outputs["features"] = self.last_layer(encoded.tokens)

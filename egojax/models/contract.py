@@ -17,12 +17,23 @@ if TYPE_CHECKING:
     from egojax.ops.resampling import Volume
 
 TEMPERATURE = 2.0
+MEMORY = "memory"
+"""The collection through which a module that is run frame by frame sees earlier frames.
+
+A layer puts an `entry` there for this frame. It is then given `recalled`: its entries from one,
+two and more steps ago, oldest first, and for each whether the video had a frame at that time.
+"""
 
 
 class Outputs(TypedDict, total=False):
-    """A module returns those that it has. A heatmap is `exp(log_heatmap(gaze_logits))`."""
+    """A module returns those that it has. A heatmap is `exp(log_heatmap(gaze_logits))`.
+
+    Attributes:
+        look_ahead_logits: In training only: gaze logits that have also seen later frames.
+    """
 
     gaze_logits: Float[Array, "batch time height width"]
+    look_ahead_logits: Float[Array, "batch time height width"]
     class_logits: Float[Array, "batch classes"]
     features: Float[Array, "batch steps height width channels"]
 

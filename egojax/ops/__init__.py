@@ -4,7 +4,7 @@ from egojax.ops.attention import attention, attention_weights
 from egojax.ops.batch_norm import batch_moments
 from egojax.ops.convolution import conv3d
 from egojax.ops.depthwise import depthwise_conv3d, depthwise_conv3d_transpose, keep_pooled_cells
-from egojax.ops.lowering import either, outermost_jit
+from egojax.ops.lowering import either, outermost_jit, plain_operators
 from egojax.ops.optical_flow import tv_l1
 from egojax.ops.pointwise import gelu, layer_norm
 from egojax.ops.pooling import max_pool
@@ -27,6 +27,7 @@ __all__ = [
     "layer_norm",
     "max_pool",
     "outermost_jit",
+    "plain_operators",
     "resize_bicubic",
     "same_padding",
     "tv_l1",

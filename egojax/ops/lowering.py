@@ -2,13 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from platform import machine
 from typing import Any
 
 import jax
+
+_ONLY_PLAIN = contextvars.ContextVar("only_plain", default=False)
+
+
+@contextlib.contextmanager
+def plain_operators() -> Iterator[None]:
+    """What is traced meanwhile holds no choice of platform, which other formats cannot express."""
+    token = _ONLY_PLAIN.set(True)
+    try:
+        yield
+    finally:
+        _ONLY_PLAIN.reset(token)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,6 +37,8 @@ class Operator:
     cpu: Callable[..., Any]
 
     def __call__(self, *arrays: Any, **settings: Any) -> Any:
+        if _ONLY_PLAIN.get():
+            return self.plain(*arrays, **settings)
         return _dispatch(self, tuple(settings.items()), *arrays)
 
 

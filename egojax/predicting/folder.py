@@ -16,11 +16,12 @@ from tqdm import tqdm
 from egojax.data.camera import Camera
 from egojax.data.gaze import GazeTrack
 from egojax.data.raw.egtea import is_generated
+from egojax.data.timing import later_frames
 from egojax.data.trackers.calibration import read_camera
 from egojax.data.video import Video
 from egojax.data.video_files import content_digest, footage_name, stamp
 from egojax.errors import UserError, first_line
-from egojax.evaluation.overlap import caveats, seen_frames
+from egojax.evaluation.overlap import caveats, horizon_caveats, seen_frames
 from egojax.evaluation.protocols import VideoScores
 from egojax.inference.model import Model
 from egojax.inference.prediction import Gaze, GazeStream
@@ -128,6 +129,7 @@ def write_prediction(
             frames = _write_files(stream, video, draft, wanted, model.config, recorded, camera)
             size = {"width": video.size.width, "height": video.size.height, "frames": frames}
             receipt = {"format": FORMAT, "name": video_path.name, **size, "region": stream.region}
+            receipt["horizon"] = model.config.preprocessing.horizon
             write_json(draft / RECEIPT_FILE, receipt | identity | file)
             _retire(folder.resolve(), draft, {RECEIPT_FILE, *replaced})
     except OSError as error:  # A failed write, as on a full disk, names no file.
@@ -170,21 +172,23 @@ def _write_files(
     recorded: GazeTrack | None,
     camera: Camera | None,
 ) -> int:
+    horizon = spec.preprocessing.horizon
+    if recorded:
+        seen, targets = seen_frames(spec, video), later_frames(video.times(), horizon)
+        recorded, seen = recorded.at(targets), seen | seen.take(targets, mode="clip")
     with contextlib.ExitStack() as stack:
         writers: list[Callable[[Gaze], Any]] = []
         if "gaze" in wanted:
-            writers.append(
-                stack.enter_context(gaze_table(folder / "gaze.csv", recorded, video.size))
-            )
+            table = gaze_table(folder / "gaze.csv", recorded, video.size, horizon)
+            writers.append(stack.enter_context(table))
         if recorded:
-            seen = seen_frames(spec, video)
             writers.append(scores := VideoScores(stream, recorded, seen, camera))
         if "actions" in wanted:
             stream.on_action = stack.enter_context(
                 action_table(folder / "actions.csv", spec.classes)
             )
         if "overlay" in wanted:
-            overlay = write_overlay(folder / "overlay.mp4", video, stream.region, recorded)
+            overlay = write_overlay(folder / "overlay.mp4", video, stream.region, recorded, horizon)
             writers.append(stack.enter_context(overlay))
         if "heatmaps" in wanted:
             add_maps = stack.enter_context(_growing_array(folder / "heatmaps.npy"))
@@ -199,6 +203,7 @@ def _write_files(
     if recorded:
         result = scores.result(spec.threshold)
         notes = caveats(spec, is_generated(video.path), bool(result["frames"] and seen.any()))
+        notes += horizon_caveats(horizon, horizon)
         write_json(folder / SCORES_FILE, {"format": FORMAT, **result, "notes": notes})
     return gaze.frame + 1
 

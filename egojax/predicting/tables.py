@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from egojax.data.frames import FrameSize
 from egojax.data.gaze import GazeTrack
 from egojax.data.text import as_text
-from egojax.data.video import FrameSize
 from egojax.inference.prediction import Action, Gaze
 
 _RANKS = 5
@@ -26,12 +26,13 @@ def _table(path: Path, header: list[str]) -> Iterator[Callable[[list[Any]], Any]
 
 @contextlib.contextmanager
 def gaze_table(
-    path: Path, recorded: GazeTrack | None, size: FrameSize
+    path: Path, recorded: GazeTrack | None, size: FrameSize, horizon: float = 0.0
 ) -> Iterator[Callable[[Gaze], Any]]:
     types = recorded.types() if recorded else []
 
     def row(g: Gaze) -> list[Any]:
         cells = [g.frame, f"{g.time:.6f}", f"{g.x:.2f}", f"{g.y:.2f}", f"{g.confidence:.4f}"]
+        cells += [f"{g.time + horizon:.6f}"] if horizon else []
         if not recorded:
             return cells
         if g.frame >= len(types) or types[g.frame] == "untracked":
@@ -39,7 +40,8 @@ def gaze_table(
         x, y = recorded.position[g.frame] * (size.width, size.height)
         return [*cells, f"{x:.2f}", f"{y:.2f}", types[g.frame]]
 
-    more = ["recorded_x", "recorded_y", "recorded_type"] if recorded else []
+    more = ["target_time"] if horizon else []
+    more += ["recorded_x", "recorded_y", "recorded_type"] if recorded else []
     with _table(path, ["frame", "time", "x", "y", "confidence", *more]) as add:
         yield lambda gaze: add(row(gaze))
 

@@ -104,7 +104,12 @@ def build(
         encoder.grid(preprocessing.frames, preprocessing.size)
         if preprocessing.flow_side and "flow" not in parameters_of(type(encoder).__call__):
             raise ValueError(f"{type(encoder).__name__} takes no flow; set flow_side to 0")
-    return task(module, preprocessing, **loss_settings)
+    if (past := getattr(module, "remembered_steps", None) or 0) >= preprocessing.frames:
+        raise ValueError(f"the head's past is {past} steps, so input.frames must be above that")
+    built = task(module, preprocessing, **loss_settings)
+    if preprocessing.horizon and (built.needs_recorded_gaze or not built.draws_heatmaps):
+        raise ValueError("a horizon needs a model that draws heatmaps and takes no recorded gaze")
+    return built
 
 
 def _task_for(module: Composed) -> type[Task]:

@@ -30,8 +30,9 @@ class JointTask(GazeTask, LatentTask):
         step: Int[Array, ""],
     ) -> tuple[dict[str, Total], Variables]:
         outputs, state = self.forward(variables, batch, clip_keys)
-        gaze, keys = self.divergence(outputs["gaze_logits"], batch), head_keys(clip_keys)
-        return {
-            "cross_entropy": self.cross_entropies(variables, outputs, batch, keys, step),
-            "gaze_kl": Total(self.kl_weight * gaze.sum, gaze.weight),
-        }, state
+        terms = {
+            name: Total(self.kl_weight * total.sum, total.weight)
+            for name, total in self.gaze_terms(outputs, batch).items()
+        }
+        entropy = self.cross_entropies(variables, outputs, batch, head_keys(clip_keys), step)
+        return {"cross_entropy": entropy, **terms}, state

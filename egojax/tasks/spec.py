@@ -11,7 +11,11 @@ import numpy as np
 FRAMINGS = ("centre", "whole")
 RESIZE_FILTERS = ("bilinear", "bicubic")
 # What format 1, which lacked these fields, meant.
-_SINCE_FORMAT_2 = {"resize_filter": "bilinear", "times": (), "known": True, "signatures": ()}
+_SINCE_FORMAT_2 = {
+    **{"resize_filter": "bilinear", "horizon": 0.0},
+    **{"times": (), "known": True, "signatures": ()},
+}
+MOST_HORIZON = 60.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +35,8 @@ class Preprocessing:
         pixel_mean: Subtracted from pixels in 0..1: one number, or one for each channel.
         pixel_deviation: Divides them after that.
         resize_filter: `bilinear`, with no antialiasing, or `bicubic`, with it.
+        horizon: Each frame's heatmap is for the gaze this many seconds later, in the coordinates
+            of that later frame.
     """
 
     frames: int = 8
@@ -45,6 +51,7 @@ class Preprocessing:
     pixel_mean: float | tuple[float, ...] = 0.45
     pixel_deviation: float | tuple[float, ...] = 0.225
     resize_filter: str = "bilinear"
+    horizon: float = 0.0
 
     def __post_init__(self) -> None:
         if self.framing not in FRAMINGS:
@@ -58,7 +65,8 @@ class Preprocessing:
         for name in ("frames", "frame_stride", "fps", "size", "side_multiple", "pixel_deviation"):
             if not np.min(getattr(self, name)) > 0:
                 raise ValueError(f"{name} is {getattr(self, name)}; it must be positive")
-
+        if not 0 <= self.horizon <= MOST_HORIZON:
+            raise ValueError(f"horizon is {self.horizon}; give 0 to {MOST_HORIZON:g} seconds")
         if self.resized_side < self.size or self.resized_side % self.side_multiple:
             raise ValueError("short_side must be at least size, and a multiple of side_multiple")
         if self.flow_side and (
@@ -74,6 +82,10 @@ class Preprocessing:
     def interval(self) -> float:
         """Seconds between a window's frames."""
         return self.frame_stride / self.fps
+
+    def frames_ahead(self, fps: float) -> int:
+        """Returns the horizon in frames of a video at `fps`."""
+        return round(self.horizon * fps)
 
     @property
     def clip_shape(self) -> tuple[int, int, int, int]:

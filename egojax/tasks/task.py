@@ -52,6 +52,20 @@ class Task:
     def needs_recorded_gaze(self) -> bool:
         return False
 
+    @property
+    def remembered_steps(self) -> int | None:
+        """How many earlier steps a frame's gaze attends to; None unless it runs frame by frame."""
+        if not self.draws_heatmaps or self.predicts_actions or self.preprocessing.flow_side:
+            return None
+        if self.preprocessing.frames == 1:
+            return 0
+        return getattr(self.module, "remembered_steps", None)
+
+    @property
+    def is_live(self) -> bool:
+        """Whether it predicts only gaze, and needs no later frame for that."""
+        return self.remembered_steps is not None
+
     def input_layout(self) -> dict[str, tuple[tuple[int, ...], str]]:
         """The shape and dtype, for one clip, of each array that a user passes."""
         time, *plane, _ = self.preprocessing.clip_shape
@@ -110,10 +124,14 @@ class Task:
         """Returns the tree of variables, with a shape and a dtype in place of each."""
         return jax.tree.map(lambda leaf: leaf, dict(self._shapes[1]))
 
+    def output_shapes(self) -> Any:
+        """Returns the outputs for one clip, with a shape and a dtype in place of each."""
+        return self._shapes[0]
+
     def has_output(self, name: str) -> bool:
         """Tells whether the module returns that output. `heatmaps` stands for `draws_heatmaps`."""
         declared = {"heatmaps": self.draws_heatmaps, "class_logits": self.predicts_actions}
-        return declared[name] if name in declared else name in self._shapes[0]
+        return declared[name] if name in declared else name in self.output_shapes()
 
     def predict(self, variables: Variables, batch: Batch) -> Outputs:
         """Runs the module for inference."""

@@ -25,6 +25,7 @@ def run_settings() -> dict[str, Any]:
 
 def with_run_settings(config: dict[str, Any]) -> dict[str, Any]:
     """Returns the config with a value for each of those settings."""
-    defaults = run_settings() | {"data": {"workers": -1, "window_step": 0}}
-    groups = {name: defaults[name] | config.get(name, {}) for name in ("validation", "data")}
+    shared = {"data": {"workers": -1, "window_step": 0}, "input": {"horizon": 0.0}}
+    defaults = run_settings() | shared
+    groups = {name: defaults[name] | config.get(name, {}) for name in ("validation", *shared)}
     return defaults | config | groups

@@ -11,7 +11,7 @@ import optax
 from flax.traverse_util import flatten_dict
 
 from egojax.data.dataset import Dataset
-from egojax.data.examples import cut_into_windows
+from egojax.data.examples import cut_into_windows, joined_clips
 from egojax.data.index import VALIDATION, Clip
 from egojax.data.mixing import Mixer
 from egojax.data.pipeline import Augmenter, make_augmenter
@@ -26,7 +26,7 @@ from egojax.system.devices import DEVICE_AXIS
 from egojax.system.files import digest
 from egojax.system.processes import usable_cores
 from egojax.tasks.build import build
-from egojax.tasks.spec import ModelSpec, TrainingData
+from egojax.tasks.spec import ModelSpec, Preprocessing, TrainingData
 from egojax.tasks.task import Task
 from egojax.training.optimizer import scaled_by_path
 from egojax.training.recipe import Recipe, checking_config
@@ -104,12 +104,16 @@ def make_plan(
         augmenter = make_augmenter(dataset, spec.preprocessing, **recipe.augmentation)
         metrics = _metrics(task, recipe.validation.metric) if recipe.validation.share else {}
         paths = flatten_dict(task.variable_shapes(), sep="/").keys()
+        _require_a_heatmap_a_frame(task)
     clips, held, held_from = _hold_out(dataset, recipe, began_in_format_1, past or Past())
+    whole = joined_clips(clips, dataset.index) if data.window_step else clips
+    parts = {"training": whole, "validation": joined_clips(held, dataset.index)}
+    _require_targets(dataset, spec.preprocessing, parts)
     if held and task.draws_heatmaps:
         scored_gaze(dataset, held, spec.preprocessing)
     examples = clips
     if data.window_step:
-        examples = cut_into_windows(clips, spec.preprocessing, dataset.index.fps, data.window_step)
+        examples = cut_into_windows(whole, spec.preprocessing, dataset.index.fps, data.window_step)
     steps = recipe.steps or max(recipe.epochs * len(examples) // recipe.batch_size, 1)
     factors = factors_by_path(recipe.learning_rate_factors, paths)
     frozen = _frozen_paths(recipe.frozen, factors, paths)
@@ -153,6 +157,28 @@ def _require_even_batch(recipe: Recipe) -> None:
             f"--config.reference_batch_size={recipe.reference_batch_size or batch} to rescale "
             "the recipe to it"
         )
+
+
+def _require_a_heatmap_a_frame(task: Task) -> None:
+    if task.draws_heatmaps:
+        maps, frames = task.output_shapes()["gaze_logits"].shape[1], task.preprocessing.frames
+        if maps != frames:
+            raise ValueError(
+                f"the model gives {maps} heatmaps for {frames} frames; give one for each, and to "
+                "predict later gaze set input.horizon"
+            )
+
+
+def _require_targets(dataset: Dataset, how: Preprocessing, parts: dict[str, list[Clip]]) -> None:
+    ahead = how.frames_ahead(dataset.index.fps)
+    if how.horizon and not ahead:
+        raise UserError(f"{dataset.folder}: a horizon of {how.horizon:g} s is under half a frame")
+    for part, clips in parts.items():
+        if clips and max(clip.length for clip in clips) <= ahead:
+            raise UserError(
+                f"{dataset.folder}: no {part} clip is longer than the horizon of {how.horizon:g} "
+                "s, so none has a target; lower input.horizon"
+            )
 
 
 def _metrics(task: Task, chosen: str) -> dict[str, int]:

@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from tqdm import tqdm
 
-from egojax.analysis.explaining import GRAD_CAM, explain
+from egojax.analysis.explaining import GRAD_CAM, explain, nothing_to_explain
+from egojax.data.frames import FrameSize
 from egojax.data.gaze import GazeTrack
-from egojax.data.video import FrameSize, Video
+from egojax.data.video import Video
 from egojax.data.video_writer import write_video
 from egojax.errors import UserError
 from egojax.inference.model import Model
@@ -24,7 +25,7 @@ from egojax.viz.overlay import draw_gaze, draw_recorded, overlay_size, with_capt
 from egojax.viz.plots import Picture, as_label, panels, save_picture
 
 if TYPE_CHECKING:
-    from egojax.data.video import Image
+    from egojax.data.frames import Image
 
     # For each kind of map, a title and a picture for each model, or each of its heads.
     Panels = dict[str, list[tuple[str, Image]]]
@@ -58,7 +59,7 @@ def _panels(
     ]
     for model, stream in zip(models, streams, strict=True):
         if not stream.counts:
-            raise UserError(f"{model.name}: has no classifier and no correlation block to explain")
+            raise nothing_to_explain(model)
     size, names = overlay_size(video.size, _LONGEST_SIDE), short_names([m.name for m in models])
     for frame, *answers in zip(video, *streams, strict=True):
         image, drawn = frame.rgb(size), collections.defaultdict(list)

@@ -14,13 +14,14 @@ import PIL.ImageDraw
 import PIL.ImageFont
 from tqdm import tqdm
 
+from egojax.data.frames import FrameSize
 from egojax.data.gaze import Event, GazeTrack
-from egojax.data.video import FrameSize, Video
+from egojax.data.video import Video
 from egojax.data.video_writer import write_video
 from egojax.system.files import staged
 
 if TYPE_CHECKING:
-    from egojax.data.video import Image
+    from egojax.data.frames import Image
     from egojax.inference.prediction import Gaze
 
 LONGEST_SIDE = 1920
@@ -70,6 +71,11 @@ def draw_gaze(
 def with_caption(image: Image, text: str, at_bottom: bool = False) -> Image:
     _paste_caption(canvas := PIL.Image.fromarray(image), text, at_bottom)
     return np.asarray(canvas)
+
+
+def with_horizon(image: Image, horizon: float) -> Image:
+    """Says on the picture that the gaze drawn on it belongs to a later frame, if it does."""
+    return with_caption(image, f"gaze in {horizon:.3g} s", at_bottom=True) if horizon else image
 
 
 def _paste_caption(canvas: PIL.Image.Image, text: str, at_bottom: bool = False) -> None:
@@ -131,7 +137,11 @@ def draw_recorded(image: Image, track: GazeTrack, frame: int) -> Image:
 
 @contextlib.contextmanager
 def write_overlay(
-    path: Path, video: Video, region: tuple[float, ...], recorded: GazeTrack | None = None
+    path: Path,
+    video: Video,
+    region: tuple[float, ...],
+    recorded: GazeTrack | None = None,
+    horizon: float = 0.0,
 ) -> Iterator[Callable[[Gaze], None]]:
     """Yields a function to call with each frame's gaze in turn.
 
@@ -140,7 +150,7 @@ def write_overlay(
     size, frames = overlay_size(video.size), iter(video)
 
     def add(gaze: Gaze) -> None:
-        image = draw_gaze(next(frames).rgb(size), gaze, video.size, region)
+        image = with_horizon(draw_gaze(next(frames).rgb(size), gaze, video.size, region), horizon)
         write(draw_recorded(image, recorded, gaze.frame) if recorded else image, gaze.time)
 
     with write_video(path, size, video.fps, drawn_on=True) as write:

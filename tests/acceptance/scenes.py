@@ -26,7 +26,7 @@ def share_on_the_attended_plate(model, data_dir, map_of):
         view, scene = fixed_view(clip.size, model.config.preprocessing), scenes[clip.name]
         length = model.config.preprocessing.frames
         for frames in np.arange(clip.length // length * length).reshape(-1, length):
-            example = read_example(dataset, clip, frames, view, with_flow=True)
+            example = read_example(dataset, clip, frames, view, model.config.preprocessing)
             flow = (example["flow"] - 127.5) * example["flow_scale"][:, None, None]
             maps = np.reshape(map_of(example["rgb"][None], flow[None]), (length // 8, 16))
             for step, peak in zip(frames.reshape(-1, 8), maps.argmax(1), strict=True):

@@ -41,7 +41,7 @@ def oracle_f1(data_dir):
         for i, (time, marks) in enumerate(heatmap_per_frame((w, w.pictures) for w in windows)):
             if track.scored[i] and track.in_frame[i]:
                 full.add(clip.name, time, marks, track.position[i], view, None)
-    return {"paper": paper.result(paper=True)["f1"], "full": full.overlaps.result()["f1"]}
+    return {"paper": paper.result(paper="glc")["f1"], "full": full.overlaps.result()["f1"]}
 
 
 def test_a_longer_run_beats_the_oracle(tmp_path):

@@ -11,6 +11,7 @@ import PIL.Image
 import pytest
 
 from egojax import UserError
+from egojax.data.frames import FrameSize
 from egojax.data.index import Clip
 from egojax.data.raw.annotations import (
     find_table,
@@ -24,7 +25,6 @@ from egojax.data.raw.recordings import find_recordings, search_folder
 from egojax.data.raw.splits import choose_splits, name_wearers
 from egojax.data.splitting import hold_out
 from egojax.data.trackers.samples import GazeOptions
-from egojax.data.video import FrameSize
 from egojax.data.video_writer import write_video
 from tests.helpers import encode, noise
 

@@ -10,8 +10,9 @@ from scipy import ndimage
 from egojax import UserError
 from egojax.data.dataset import Dataset
 from egojax.data.flow import Flow
+from egojax.data.frames import FrameSize
 from egojax.data.raw import egtea
-from egojax.data.video import FrameSize, Video
+from egojax.data.video import Video
 from egojax.data.views import View, fixed_view
 from egojax.inference.flow_inputs import window_flow
 from egojax.training.config import load_config

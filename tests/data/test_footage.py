@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from egojax.data.footage import Signature, shared_footage, signature_of
-from egojax.data.video import FrameSize, Video, frames_from_arrays
+from egojax.data.frames import FrameSize
+from egojax.data.video import Video, frames_from_arrays
 from tests.helpers import NEON_VIDEO, encode, wandering
 
 TAKE = "egoexo4d/takes/cpr/frame_aligned_videos/downscaled/448/aria01_214-1.mp4"

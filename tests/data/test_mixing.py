@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from egojax.data.dataset import Dataset
+from egojax.data.frames import FrameSize
 from egojax.data.mixing import Mixer, random_resized_view
 from egojax.data.pipeline import training_batches
 from egojax.data.rand_augment import rand_augment
-from egojax.data.video import FrameSize
 from egojax.tasks.spec import Preprocessing
 from tests.helpers import noise
 

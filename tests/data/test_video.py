@@ -7,7 +7,8 @@ import pytest
 from PIL import Image
 
 from egojax import UserError, read_gaze
-from egojax.data.video import FrameSize, Video
+from egojax.data.frames import FrameSize
+from egojax.data.video import Video
 from egojax.data.video_writer import write_video
 from tests.helpers import NEON_VIDEO, damage_middle, encode, noise, truncate
 

@@ -7,7 +7,7 @@ from egojax.tfds_builders.shards import Storage
 from hypothesis import given
 from hypothesis import strategies as st
 
-from egojax.data.video import FrameSize
+from egojax.data.frames import FrameSize
 from egojax.data.views import View, fixed_view, random_view
 from egojax.tasks.spec import Preprocessing
 from tests.helpers import noise

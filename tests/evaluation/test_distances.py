@@ -12,8 +12,8 @@ from egojax import UserError
 from egojax.cli import main
 from egojax.data.camera import Camera
 from egojax.data.dataset import Dataset
+from egojax.data.frames import FrameSize
 from egojax.data.trackers.calibration import read_camera
-from egojax.data.video import FrameSize
 from egojax.data.views import View
 from egojax.evaluation.distances import distance_scores
 from egojax.evaluation.folds import evaluate_folds

@@ -43,7 +43,7 @@ def test_the_paper_protocol_by_hand(model, data_dir, scores):
         track = dataset.gaze(clip).at(frames)
         for i in np.flatnonzero(track.event == Event.FIXATION):
             expected.add(maps[i], np.clip((track.position[i] * (85, 64) - (11, 0)) / 64, 0, 1))
-    assert scores["paper"] == pytest.approx(expected.result(paper=True), rel=1e-4)
+    assert scores["paper"] == pytest.approx(expected.result(paper="glc"), rel=1e-4)
 
 
 def test_the_protocols_treat_gaze_outside_differently(model, data_dir, monkeypatch):

@@ -25,7 +25,7 @@ def light_at(x, y, width=320, height=180):
 
 def track(video, **options):
     return GazeStream(
-        follows_the_light, ModelSpec("glc", {}, Preprocessing()), video, **options
+        ModelSpec("glc", {}, Preprocessing()), video, follows_the_light, **options
     ).collect(False, False)
 
 

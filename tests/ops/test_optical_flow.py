@@ -5,7 +5,8 @@ import pytest
 from scipy import ndimage
 
 from egojax import ops
-from egojax.data.video import FrameSize, Video
+from egojax.data.frames import FrameSize
+from egojax.data.video import Video
 from egojax.ops.optical_flow import median_filter
 from tests.helpers import NEON_VIDEO
 

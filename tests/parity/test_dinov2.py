@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import egojax
-from egojax.data.video import FrameSize
+from egojax.data.frames import FrameSize
 from egojax.data.views import fixed_view
 from tests.helpers import noise
 from tests.hub import COMMIT, SMALL, write_tiny_dinov2

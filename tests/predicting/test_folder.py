@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from egojax import UserError
-from egojax.data.video import FrameSize, Video
+from egojax.data.frames import FrameSize
+from egojax.data.video import Video
 from egojax.inference.prediction import Gaze
 from egojax.predicting.folder import folder_names, write_prediction
 from egojax.tasks.heatmaps import gaze_target

@@ -20,7 +20,7 @@ def score(maps, points, geometry=None, threshold=None):
     scores = GazeScores()
     for one_map, point in zip(maps, points, strict=True):
         scores.add(np.asarray(one_map), np.asarray(point), geometry or Geometry())
-    return scores.result(threshold, paper=True)
+    return scores.result(threshold, paper="glc")
 
 
 def target(x, y):
@@ -112,6 +112,6 @@ def test_a_broad_map_gets_a_threshold_past_glcs_last():
     broad = gaussian_filter(target(0.5, 0.5), 10)
     scores = GazeScores()
     scores.add(broad, np.array([0.5, 0.5]))
-    assert scores.result(paper=True)["f1"] < 0.3
+    assert scores.result(paper="glc")["f1"] < 0.3
     # Its level sets are circles around the gaze, so one of them is nearly the target's.
     assert scores.result()["f1"] > 0.95 and scores.result()["threshold"] > 0.5

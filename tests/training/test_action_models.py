@@ -33,7 +33,7 @@ def test_evaluation_by_hand(action_run, action_model, data_dir, capfd):
     for clip in dataset.clips("train_split1"):
         view, logits = fixed_view(clip.size, action_model.config.preprocessing), []
         for segment in np.arange(clip.length // 16 * 16).reshape(-1, 16):
-            example = read_example(dataset, clip, segment, view, True)
+            example = read_example(dataset, clip, segment, view, action_model.task.preprocessing)
             flow = (example["flow"] - 127.5) * example["flow_scale"][:, None, None]
             outputs = action_model(rgb=example["rgb"][None], flow=flow[None])
             logits.append(outputs["class_logits"][0])
@@ -91,7 +91,7 @@ def test_each_comparison_has_its_loss_and_outputs(data_dir, name, terms, outputs
     task, dataset = build(model_spec(config), **config.loss), Dataset(data_dir, "egtea")
     clip, variables = dataset.index.clips[0], task.variable_shapes()
     example = read_example(
-        dataset, clip, np.arange(16), fixed_view(clip.size, task.preprocessing), True
+        dataset, clip, np.arange(16), fixed_view(clip.size, task.preprocessing), task.preprocessing
     )
     batch, keys = jax.tree.map(lambda x: x[None], example), jax.random.key(0)[None]
     assert set(jax.eval_shape(task.loss, variables, batch, keys, 0)[0]) == terms

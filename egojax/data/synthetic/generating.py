@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
+from egojax.data.frames import FrameSize
 from egojax.data.gaze import Event
 from egojax.data.raw import egtea
 from egojax.data.synthetic.begaze_writer import Sample, write_begaze
 from egojax.data.synthetic.painting import paint
 from egojax.data.synthetic.scene import ASPECT, CUES, FPS, NOUNS, VERBS, Scene, as_fractions
-from egojax.data.video import FrameSize
 from egojax.data.video_writer import write_video
 from egojax.errors import UserError
 from egojax.system.files import read_json, require_unused, staged, write_json

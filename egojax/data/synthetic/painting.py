@@ -12,7 +12,7 @@ import PIL.Image
 from egojax.data.synthetic.scene import COLOURS, FPS, PLATE_RADIUS, Scene
 
 if TYPE_CHECKING:
-    from egojax.data.video import FrameSize, Image
+    from egojax.data.frames import FrameSize, Image
 
 Distance = Callable[[np.ndarray, np.ndarray], np.ndarray]
 _ITEM_RADIUS = 0.075

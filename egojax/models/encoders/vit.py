@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import flax.linen as nn
@@ -27,7 +28,10 @@ class VitBlock(nn.Module):
     dtype: Any
 
     @nn.compact
-    def __call__(self, x: Sequence) -> Sequence:
+    def __call__(
+        self, x: Sequence, between: Callable[[Sequence], Sequence] = lambda x: x
+    ) -> Sequence:
+        """`between` is applied after the attention and before the MLP."""
         batch, tokens, channels = x.shape
 
         def scale(name: str) -> Float[Array, "channels"]:
@@ -37,7 +41,7 @@ class VitBlock(nn.Module):
         joined = Linear(3 * channels, name="attention_in")(normed)
         by_head = joined.reshape(batch, tokens, 3, self.heads, -1).transpose(2, 0, 3, 1, 4)
         mixed = ops.attention(*by_head, None).swapaxes(1, 2).reshape(x.shape)
-        x += scale("attention_scale") * Linear(channels, name="attention_out")(mixed)
+        x = between(x + scale("attention_scale") * Linear(channels, name="attention_out")(mixed))
         normed = LayerNorm(name="mlp_norm")(x).astype(self.dtype)
         hidden = ops.gelu(Linear(self.hidden, name="mlp_in")(normed))
         return x + scale("mlp_scale") * Linear(channels, name="mlp_out")(hidden)

@@ -1,4 +1,4 @@
-"""A small gaze head for a frozen encoder: the centre prior, plus a linear readout of each token."""
+"""The head of `live_gaze`: the centre prior, a readout of each token, and causal blocks."""
 
 from __future__ import annotations
 
@@ -10,9 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from egojax import ops
-from egojax.models.contract import TEMPERATURE
+from egojax.models.contract import TEMPERATURE, Outputs
+from egojax.models.heads.causal_blocks import CausalBlocks
 from egojax.models.heads.dropout import check_dropout
-from egojax.models.layers import dropped_out, head_keys
+from egojax.models.layers import Linear, dropped_out, head_keys
 from egojax.ops.pointwise import at_least_float32
 
 if TYPE_CHECKING:
@@ -57,27 +58,62 @@ def fitted_prior(collection: Any, gaze: Float[np.ndarray, "frames 2"]) -> Any:
 
 
 class GazeReadout(nn.Module):
-    """Has one weight for each channel, all starting at zero, so half a minute can train it.
+    """Adds up a readout of each token and a readout of the blocks. Both start at zero.
 
     Attributes:
         dropout: The share of channels that training hides, from all of a clip's tokens alike.
+        blocks: With none, it has one weight for each channel, and sees each frame alone.
+        width: Channels in the blocks.
+        heads: Attention heads of a block.
+        past: The earlier steps that a block attends to.
+        look_ahead: The later steps that a second pass also attends to, in training only.
     """
 
     dropout: float = 0.5
+    blocks: int = 0
+    width: int = 384
+    heads: int = 6
+    past: int = 7
+    look_ahead: int = 0
 
     def __post_init__(self) -> None:
         check_dropout(self.dropout)
+        if min(self.blocks, self.look_ahead) < 0 or min(self.width, self.heads, self.past) < 1:
+            raise ValueError(
+                "the head's blocks and look_ahead must be at least 0, and its width, heads and "
+                "past at least 1"
+            )
+        if self.width % self.heads:
+            raise ValueError("the head's width must be a multiple of its heads")
         super().__post_init__()
 
+    @property
+    def remembered_steps(self) -> int:
+        return self.past if self.blocks else 0
+
     @nn.compact
-    def __call__(
-        self, tokens: Volume, clip_keys: Key[Array, "batch"] | None = None
-    ) -> Float[Array, "batch time height width"]:
-        channels = tokens.shape[-1]
-        kernel = self.param("kernel", nn.initializers.zeros, (channels, 1))[:, 0] * channels**-0.5
-        kernels = jnp.tile(kernel, (len(tokens), 1))
+    def __call__(self, tokens: Volume, clip_keys: Key[Array, "batch"] | None = None) -> Outputs:
+        batch, time, _, _, channels = tokens.shape
+        prior, x = CentrePrior(name="prior"), at_least_float32(tokens)
         if clip_keys is not None:
             keys = head_keys(head_keys(clip_keys))  # An action head draws from the first of these.
-            kernels = jax.vmap(dropped_out, (0, None, 0))(kernels, self.dropout, keys)
-        scores = (at_least_float32(tokens) * kernels[:, None, None, None]).sum(-1)
-        return CentrePrior(name="prior")(scores)
+            kept = jax.vmap(dropped_out, (None, None, 0))(jnp.ones(channels), self.dropout, keys)
+            x *= kept[:, None, None, None]
+
+        def read(name: str, x: Array) -> Array:
+            kernel = self.param(name, nn.initializers.zeros, (x.shape[-1], 1))
+            return (x * (kernel[:, 0] * len(kernel) ** -0.5)).sum(-1)
+
+        scores = read("kernel", x)
+        if not self.blocks:
+            return Outputs(gaze_logits=prior(scores))
+        cells = x.astype(tokens.dtype).reshape(batch, time, -1, channels)
+        cells = at_least_float32(Linear(self.width, name="embedding")(cells))
+        blocks = CausalBlocks(self.blocks, self.heads, self.past, tokens.dtype, name="blocks")
+        reaches = [0, self.look_ahead] if self.look_ahead and clip_keys is not None else [0]
+        passes = jnp.stack([blocks(cells, reach) for reach in reaches])
+        added = read("blocks_kernel", passes).reshape(-1, *scores.shape)
+        outputs = Outputs(gaze_logits=prior(scores + added[0]))
+        if reaches[1:]:
+            outputs["look_ahead_logits"] = prior(scores + added[1])
+        return outputs

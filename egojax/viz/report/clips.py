@@ -10,13 +10,14 @@ import numpy as np
 
 from egojax.analysis.results import Results, Run
 from egojax.data.dataset import Dataset
+from egojax.data.examples import target_gaze
+from egojax.data.frames import FrameSize
 from egojax.data.index import Clip
-from egojax.data.video import FrameSize
 from egojax.data.video_writer import write_video
 from egojax.data.views import View
 from egojax.evaluation.gaze_metrics import gaze_result
 from egojax.inference.model import Model, load
-from egojax.viz.overlay import draw_gaze, draw_recorded, overlay_size
+from egojax.viz.overlay import draw_gaze, draw_recorded, overlay_size, with_horizon
 
 SHOWN, MOST_SECONDS, _LONGEST_SIDE = 3, 5, 400
 
@@ -60,8 +61,9 @@ def best_and_worst(results: Results, run: Run) -> dict[str, list[ShownClip]]:
 
 
 def _overlay(model: Model, data: Dataset, clip: Clip) -> bytes:
-    fps, track = data.index.fps, data.gaze(clip)
+    fps, how = data.index.fps, model.config.preprocessing
     frames = range(min(clip.length, round(MOST_SECONDS * fps)))
+    track = target_gaze(data, clip, np.array(frames), how)
 
     def rendered(size: FrameSize, frame: int) -> np.ndarray:
         sides = size.width, size.height
@@ -77,5 +79,5 @@ def _overlay(model: Model, data: Dataset, clip: Clip) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         with write_video(path := Path(folder, "clip.mp4"), size, fps) as write:
             for frame, image in enumerate(images):
-                write(draw_recorded(image, track, frame), frame / fps)
+                write(with_horizon(draw_recorded(image, track, frame), how.horizon), frame / fps)
         return path.read_bytes()

@@ -1,0 +1,54 @@
+"""Print the gaze in a camera's or a stream's frames as they arrive, as a JSON line each.
+
+When it falls behind, it skips to the newest frame. A file has every frame answered.
+"""
+
+import argparse
+import functools
+import signal
+import sys
+from pathlib import Path
+
+from egojax.cli.options import add_model
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model(parser)
+    parser.add_argument(
+        "source",
+        metavar="SOURCE",
+        help="a camera's number or device, a stream's URL, - for standard input, a pipe or a file",
+    )
+    parser.add_argument("--overlay", metavar="FILE", type=Path, help="also write an .mp4 video")
+    parser.add_argument(
+        "--timeout",
+        metavar="SECONDS",
+        type=float,
+        default=10.0,
+        help="stop when no frame has come for this long (default: %(default)g)",
+    )
+    parser.add_argument(
+        "--every-frame", action="store_true", help="skip nothing, as for a recording in a pipe"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    from egojax import load
+    from egojax.predicting.live import LiveRun
+
+    live = LiveRun(args.source, args.timeout, args.every_frame, args.overlay)
+    model = load(args.model, args.dtype)
+    model.require_live()
+    model.warn_if_unfit_for(args.source)
+    ending, before = "", signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        live.follow(model, functools.partial(print, flush=True))
+        ending = "ended; "
+    except KeyboardInterrupt:
+        ending = "stopped; "
+    finally:
+        signal.signal(signal.SIGTERM, before)
+        if ending or live.answered:
+            counts = f"{live.answered} frames answered, {live.skipped} skipped"
+            print(f"{live.name}: {ending}{counts}", file=sys.stderr)
+    return 130 if ending == "stopped; " else 0
