@@ -15,7 +15,7 @@ def get_config() -> ConfigDict:
     config, small = glc_egtea.get_config().to_dict(), live_gaze_finetune.get_config().to_dict()
     config |= {k: small[k] for k in ("architecture", "model", "pretrained", "inherit", "frozen")}
     head = {"dropout": 0.0, "blocks": 3, "width": 384, "heads": 6, "past": 7, "look_ahead": 5}
-    config["model"]["gaze_head"] |= head
+    config["model"]["gaze_head"] |= head | {"optional": False}
     config["input"] |= {"frame_stride": 8, "size": 224}
     config["loss"]["distillation"] = 1.0
     # The two readouts start at zero, and have far to go.

@@ -17,7 +17,7 @@ _ENCODER = {
     "pretrained_size": 518,
     "registers": 4,
 }
-_BLOCKS = {"blocks": 0, "width": 32, "heads": 2, "past": 3, "look_ahead": 0}
+_BLOCKS = {"blocks": 1, "width": 32, "heads": 2, "past": 3, "look_ahead": 0, "optional": True}
 
 
 def get_config() -> ConfigDict:
@@ -34,7 +34,7 @@ def get_config() -> ConfigDict:
             "inherit": ",".join(f"model.encoder.{name}" for name in _ENCODER),
             "frozen": "params/encoder/*",
             "cache_features": True,
-            "input": {"frames": 1, "frame_stride": 1, "fps": 24.0, "size": 224, "framing": "whole"},
+            "input": {"frames": 4, "frame_stride": 3, "fps": 24.0, "size": 168, "framing": "whole"},
             "augmentation": {"most_zoom": 1.0, "flip": False},
             # Neighbouring frames look alike, so every third teaches as much as all of them.
             "data": {"dataset": "recordings", "split": "train", "workers": -1, "window_step": 3},
@@ -47,8 +47,8 @@ def get_config() -> ConfigDict:
                 "weight_decay": 1.0,
                 "clip_norm": 1.0,
             },
-            "batch_size": 16,
-            "epochs": 20,
+            "batch_size": 8,
+            "epochs": 10,
             "steps": 0,
             "validation": {"share": 0.2, "every": 0, "metric": "mean_distance", "use_best": True},
             "checkpoint_every": 2000,

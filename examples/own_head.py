@@ -16,6 +16,7 @@ class Neighbours(nn.Module):
     """Scores each token together with the eight around it."""
 
     hidden: int
+    remembered_steps = 0  # It sees each frame alone, so it can run live.
 
     @nn.compact
     def __call__(self, tokens):  # (batch, time, rows, columns, channels)

@@ -14,7 +14,7 @@ import egojax
 from egojax.data.synthetic.generating import synthesise
 from tests.helpers import REAL_DATA, TINY_FLOW, tiny_action_config, tiny_config
 from tests.hub import SMALL, Hub, write_tiny_dinov2
-from tests.scenes import TINY_LIVE, write_recording
+from tests.scenes import TINY_LIVE, random_causal_model, write_recording
 
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 4)
@@ -148,3 +148,13 @@ def live_run(recording_data, tiny_dinov2, tmp_path_factory):
     config = egojax.load_config("live_gaze_finetune", TINY_LIVE)
     egojax.train(config, data_dir=recording_data, workdir=folder, init=tiny_dinov2)
     return folder
+
+
+@pytest.fixture(scope="session")
+def causal_model():
+    return random_causal_model()
+
+
+@pytest.fixture(scope="session")
+def causal_folder(causal_model, tmp_path_factory):
+    return egojax.export(causal_model, tmp_path_factory.mktemp("models") / "causal")

@@ -53,7 +53,7 @@ def evaluate(
             model.require_trained()
             trained_for = model.config.preprocessing.horizon
             if horizon not in (None, trained_for):
-                model = _with_horizon(model, horizon)
+                model = with_horizon(model, horizon)
             if not (evaluators := evaluators_for(model.task)):
                 raise UserError(
                     f"{model.name}: has neither actions nor heatmaps to score; {model.next_step}"
@@ -83,7 +83,8 @@ def evaluate(
     }
 
 
-def _with_horizon(model: Model, horizon: Any) -> Model:
+def with_horizon(model: Model, horizon: Any) -> Model:
+    """Returns the same model, with its answers taken to be for that many seconds ahead."""
     try:
         how = dataclasses.replace(model.config.preprocessing, horizon=horizon)
         spec = dataclasses.replace(model.config, preprocessing=how)

@@ -167,7 +167,7 @@ class Model:
             outputs, state = FrameByFrame(self.task)(*arguments)
             return self.summary(outputs), state
 
-        return outermost_jit(advance, donate_argnums=1)
+        return jax.jit(advance, donate_argnums=1)  # `outermost_jit` would give up bfloat16 kernels.
 
     def empty_state(self) -> State:
         """Returns what `advance` takes with a video's first frame."""

@@ -86,7 +86,9 @@ def _converted(traced: Any, inputs: list[str], outputs: list[str]) -> bytes:
 def _check(graph: bytes, inputs: Batch, expected: Batch) -> None:
     import onnxruntime
 
-    results = onnxruntime.InferenceSession(graph).run(list(expected), inputs)
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    results = onnxruntime.InferenceSession(graph, options).run(list(expected), inputs)
     for (name, wanted), result in zip(expected.items(), results, strict=True):
         if not np.abs(result - wanted).max() <= TOLERANCE * np.abs(wanted).max():
             raise ValueError(f"its {name} differs in ONNX Runtime")

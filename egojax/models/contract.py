@@ -30,10 +30,12 @@ class Outputs(TypedDict, total=False):
 
     Attributes:
         look_ahead_logits: In training only: gaze logits that have also seen later frames.
+        per_frame_logits: In training only: those of a part of the model that must work alone.
     """
 
     gaze_logits: Float[Array, "batch time height width"]
     look_ahead_logits: Float[Array, "batch time height width"]
+    per_frame_logits: Float[Array, "batch time height width"]
     class_logits: Float[Array, "batch classes"]
     features: Float[Array, "batch steps height width channels"]
 

@@ -35,8 +35,8 @@ class Linear(nn.Module):
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
         if readout is not None:
             kernel, bias = kernel @ readout, bias @ readout
-        y = x.reshape(-1, x.shape[-1]) @ kernel.astype(x.dtype) + bias.astype(x.dtype)
-        return y.reshape(*x.shape[:-1], -1)
+        y = ops.matmul(x.reshape(-1, x.shape[-1]), kernel.astype(x.dtype))
+        return (y + bias.astype(x.dtype)).reshape(*x.shape[:-1], -1)
 
 
 class LayerNorm(nn.Module):

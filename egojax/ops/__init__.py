@@ -8,6 +8,7 @@ from egojax.ops.lowering import either, outermost_jit, plain_operators
 from egojax.ops.optical_flow import tv_l1
 from egojax.ops.pointwise import gelu, layer_norm
 from egojax.ops.pooling import max_pool
+from egojax.ops.products import matmul
 from egojax.ops.resampling import Triple, cell_weights, resize_bicubic, upsample_linear
 from egojax.ops.windows import centred_padding, same_padding
 
@@ -25,6 +26,7 @@ __all__ = [
     "gelu",
     "keep_pooled_cells",
     "layer_norm",
+    "matmul",
     "max_pool",
     "outermost_jit",
     "plain_operators",

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 
 from egojax.ops.lowering import Operator
 from egojax.ops.pointwise import at_least_float32
+from egojax.ops.products import matmul
 
 if TYPE_CHECKING:
     import numpy as np
@@ -35,12 +36,12 @@ def attention_weights(query: Queries, key: Keys, bias: Bias = None) -> Scores:
 
 
 def _plain(query: Queries, key: Keys, value: Keys, bias: Bias) -> Queries:
-    return attention_weights(query, key, bias).astype(value.dtype) @ value
+    return matmul(attention_weights(query, key, bias).astype(value.dtype), value)
 
 
 def _cpu_forward(query: Queries, key: Keys, value: Keys, bias: Bias) -> tuple[Queries, tuple]:
     weights = attention_weights(query, key, bias).astype(value.dtype)
-    mixed = weights @ value
+    mixed = matmul(weights, value)
     return mixed, (query, key, value, bias, weights, mixed)
 
 

@@ -56,6 +56,8 @@ class GazeTask(Task):
         """Returns GLC's loss. A look-ahead pass adds its own, and teaches the causal pass."""
         logits = outputs["gaze_logits"]
         terms = {"gaze_kl": self.divergence(logits, batch)}
+        if (alone := outputs.get("per_frame_logits")) is not None:
+            terms["per_frame_kl"] = self.divergence(alone, batch)
         if (ahead := outputs.get("look_ahead_logits")) is not None:
             teacher = jax.lax.stop_gradient(jnp.exp(log_heatmap(ahead)))
             each = self.distillation * heatmap_divergence(logits, teacher, "target_first")

@@ -185,8 +185,10 @@ class _Trainer:
 
     def _after_step(self, step: int, progress: Progress) -> None:
         recipe, last = self.plan.recipe, step == self.plan.steps
-        saving = step % recipe.checkpoint_every == 0 or self.plan.validates_at(step)
-        if saving or last or progress.stop or step % recipe.log_every == 0:
+        validating = self.plan.validates_at(step)
+        # On cached features, taking the steps again costs less than saving the encoder.
+        saving = step % recipe.checkpoint_every == 0 or (validating and not self.plan.cached)
+        if saving or validating or last or progress.stop or step % recipe.log_every == 0:
             line = {"step": step, **progress.line()}
             if self.logs:
                 line["learning_rate"] = float(self.plan.schedule(step - 1))
@@ -199,12 +201,13 @@ class _Trainer:
                 "row, which were skipped. Try a lower optimizer.learning_rate"
             )
         # While steps fail, a checkpoint could only push out one from before the trouble.
-        if not (last or progress.stop or (saving and not progress.skipped_in_a_row)):
+        if progress.skipped_in_a_row and not (last or progress.stop):
             return
-        self._save(step, wait=last or progress.stop or self.plan.validates_at(step))
+        if saving or last or progress.stop:
+            self._save(step, wait=last or progress.stop or validating)
         if progress.stop:
             raise Preempted(f"{self.run}: preempted, and saved at step {step}")
-        if self.plan.validates_at(step):
+        if validating:
             self._validator(step, self._scoring())
 
     def finish(self) -> Model:

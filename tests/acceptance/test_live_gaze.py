@@ -1,6 +1,7 @@
 """The first recipe on a real recording, with the published DINOv2."""
 
 import json
+import tempfile
 
 import numpy as np
 import pytest
@@ -11,10 +12,12 @@ from egojax.data.dataset import Dataset
 from egojax.data.features import FeatureCache
 from egojax.data.video import Video
 from egojax.evaluation.distances import compared
+from egojax.evaluation.evaluating import with_horizon
 from egojax.evaluation.gaze import errors_by_recording, gaze_windows, score_gaze
 from egojax.evaluation.passes import Scoring
 from tests.acceptance.commands import egojax, scores_of
 from tests.helpers import encode
+from tests.scenes import write_recording
 
 pytestmark = pytest.mark.acceptance
 TAKE = "egoexo4d/takes/cpr"
@@ -49,41 +52,83 @@ def test_the_first_recipe(real_data, tmp_path, monkeypatch):
     assert video["distance"]["mean"] == pytest.approx(dataset["distance"]["mean"], abs=0.003)
 
 
-def held_out_scores(model, folder):
-    """What `eval` gives, but from cached features, which the fifteen models share."""
+def held_out_errors(model, folder):
+    """What `eval` gives, but from cached features, which all the models share."""
     data = Dataset(folder, "recordings")
     cache = FeatureCache(model.task, model.variables, data)
-    scoring = Scoring(model, data, "test", data.clips("test"), cache=cache)
+    scoring = Scoring(model, data, "test", data.clips("test"), cache=cache, label="")
     cache.fill((clip, np.array(w.frames)) for clip, each in gaze_windows(scoring) for w in each)
     scores = score_gaze(scoring)
-    errors = [errors_by_recording(scoring.clips, by["errors"]) for by in scores["by_clip"].values()]
-    return scores["full"], scores["centre_prior"]["full"], errors
+    both = scores["full"], scores["centre_prior"]["full"]
+    print([round(x, 4) for s in both for x in (s["distance"]["median"], s["f1"])], flush=True)
+    return [errors_by_recording(scoring.clips, by["errors"]) for by in scores["by_clip"].values()]
 
 
-def test_five_folds_of_the_real_take(real_data, tmp_path):
-    folders = [tmp_path / f"data{fold}" for fold in range(1, 6)]
+def pooled(folds):
+    return compared(
+        *(
+            {"take": np.vstack([rows for fold in each for rows in fold.values()])}
+            for each in zip(*folds, strict=True)
+        )
+    )
+
+
+@pytest.fixture(scope="module")
+def folds(real_data, tmp_path_factory):
+    folders = [tmp_path_factory.mktemp("fold") for _ in range(5)]
     for fold, data in enumerate(folders, 1):
         prepare("recordings", real_data / "egoexo4d", data_dir=data, fold=(fold, 5))
+    return folders
+
+
+def trained(data, settings):
+    config = load_config("live_gaze_finetune", settings)
+    with tempfile.TemporaryDirectory() as run:
+        model = train(config, data_dir=data, workdir=run)
+    print(f"{settings}: remembers {model.task.remembered_steps} steps", flush=True)
+    return model
+
+
+ALWAYS = {"model.gaze_head.optional": False}
+VARIANTS = {
+    "default": {},
+    "per_frame": {"model.gaze_head.blocks": 0},
+    "causal": ALWAYS,
+    "distilled": ALWAYS | {"model.gaze_head.look_ahead": 3},
+}
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_five_folds_of_the_real_take(folds, variant):
     gains = []
     for seed in range(3):
-        config, folds = load_config("live_gaze_finetune", {"seed": seed}), []
-        for data in folders:
-            model = train(config, data_dir=data, workdir=data / f"run{seed}")
-            *both, errors = held_out_scores(model, data)
-            print(
-                [round(x, 4) for s in both for x in (s["distance"]["median"], s["f1"])], flush=True
-            )
-            folds.append(errors)
+        errors = [held_out_errors(trained(f, VARIANTS[variant] | {"seed": seed}), f) for f in folds]
         # The head was designed on validation stretches that lie in the last two fifths.
         for count in (3, 5):
-            ours, priors = (
-                {"take": np.vstack([rows for fold in each for rows in fold.values()])}
-                for each in zip(*folds[:count], strict=True)
-            )
-            print(f"seed {seed}, {count} folds:", pooled := compared(ours, priors), flush=True)
-        gains.append(pooled["below_prior"]["median"])
-    print(f"The pooled median distance is {np.mean(gains):.1%} below the prior's")
+            print(f"{variant}, seed {seed}, {count} folds:", scores := pooled(errors[:count]))
+        gains.append(scores["below_prior"]["median"])
+    print(f"{variant}: the pooled median distance is {np.mean(gains):.1%} below the prior's")
     assert min(gains) > 0
+
+
+def test_anticipation_on_the_real_take(folds):
+    ahead, still = [], []
+    for data in folds:
+        ahead.append(held_out_errors(trained(data, {"input.horizon": 0.5}), data))
+        still.append(held_out_errors(with_horizon(trained(data, {}), 0.5), data))
+    ahead, still = pooled(ahead), pooled(still)
+    print(f"Half a second ahead: {ahead}\nPresent gaze held still: {still}")
+    assert ahead["frames"] == still["frames"] > 900
+
+
+def test_anticipation_on_generated_video(tmp_path):
+    """The dot moves smoothly, so its place in half a second follows from the frames before."""
+    video = write_recording(tmp_path / "raw/dots.mp4", seconds=60)
+    prepare("recordings", video.parent, data_dir=tmp_path)
+    models = trained(tmp_path, {"input.horizon": 0.5}), with_horizon(trained(tmp_path, {}), 0.5)
+    ahead, still = (pooled([held_out_errors(model, tmp_path)]) for model in models)
+    print(f"Half a second ahead: {ahead}\nPresent gaze held still: {still}")
+    assert ahead["distance"]["median"] < 0.5 * still["distance"]["median"]
 
 
 def test_the_recipe_at_ten_times_the_length(real_data, tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """A head on a frozen encoder, from one recording to its scores."""
 
+import functools
 import json
 import shutil
 
@@ -14,6 +15,8 @@ from egojax.cli import main
 from egojax.data.dataset import Dataset
 from egojax.data.examples import WindowReader
 from egojax.data.features import FeatureCache
+from egojax.evaluation import evaluators
+from egojax.evaluation.gaze_metrics import THRESHOLDS
 from egojax.training.plan import make_plan
 from egojax.training.recipe import resolve
 from egojax.training.starting import fitted_to_start
@@ -85,9 +88,13 @@ def test_the_runs_folder_means_its_best_step(train, tmp_path, monkeypatch):
     monkeypatch.setattr(
         "egojax.evaluation.gaze._score_frames",
         lambda scoring: {
-            "model": {"full": {"a": [1] * 129}, "errors": {"a": [[0, next(distances), 0]]}}
+            "model": {
+                "full": {"a": [1] * (3 + 2 * len(THRESHOLDS))},
+                "errors": {"a": [[0, next(distances), 0]]},
+            }
         },
     )
+    train = functools.partial(train, checkpoint_every=2, **{"model.gaze_head.blocks": 0})
     returned, run = train(steps=6, **{"validation.every": 2}), tmp_path / "run"
     assert [line["mean_distance"] for line in log_of(run, "validation.jsonl")] == [0.3, 0.1, 0.2]
     for model in (returned, egojax.load(run), train(steps=6)):
@@ -96,6 +103,26 @@ def test_the_runs_folder_means_its_best_step(train, tmp_path, monkeypatch):
     del config["validation"]["use_best"]  # As an older config's run has it.
     (run / "config.json").write_text(json.dumps(config))
     assert_same_weights(egojax.load(run), egojax.load(run / "checkpoints/6"))
+
+
+@pytest.mark.parametrize(("with_blocks", "uses_time"), [(0.098, 0), (0.09, 1)])
+def test_the_blocks_are_kept_only_if_they_clearly_help(
+    train, tmp_path, monkeypatch, with_blocks, uses_time
+):
+    def validate(scoring):
+        return {"mean_distance": with_blocks if scoring.model.task.remembered_steps else 0.1}
+
+    gaze = evaluators._EVALUATORS["gaze"]._replace(validate=validate)
+    monkeypatch.setitem(evaluators._EVALUATORS, "gaze", gaze)
+    # Clipping by the norm of all gradients is the one way by which the blocks reach the readout.
+    settings = {"steps": 3, "validation.every": 3, "optimizer.clip_norm": 1e9}
+    model, alone = train(**settings), train("alone", **settings, **{"model.gaze_head.blocks": 0})
+    assert log_of(tmp_path / "run", "validation.jsonl")[0]["uses_time"] == uses_time
+    head = model.variables["params"]["gaze_head"]
+    assert ("blocks" in head, model.task.remembered_steps) == (uses_time, 3 * uses_time)
+    np.testing.assert_allclose(
+        head["kernel"], alone.variables["params"]["gaze_head"]["kernel"], atol=1e-5
+    )
 
 
 def test_cached_features_train_as_the_encoder_does(train, tmp_path):
@@ -148,7 +175,7 @@ def test_the_cache_holds_the_encoders_features_and_resumes(
     model = egojax.load(live_run)
     read = WindowReader(Dataset(recording_data, "recordings"), model.config.preprocessing)
     for window in windows:
-        expected = model(read(*window)["rgb"][None])["features"][0]
+        expected = model(read(*window)["rgb"][None].repeat(4, 1))["features"][0, :1]
         np.testing.assert_allclose(cache(*window)["encoded"].tokens, expected, rtol=1e-3, atol=1e-4)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import flax.linen as nn
@@ -42,13 +43,19 @@ class CentrePrior(nn.Module):
             for name, value in (("mean", 0.5), ("deviation", 0.2))
         )
         deviation *= jnp.exp(self.param("log_widening", nn.initializers.zeros, (2,)))
-        for axis, along in ((0, -1), (1, -2)):
-            size = _UPSAMPLING * scores.shape[along]
-            weights = ops.cell_weights(scores.shape[along], size)
-            upsampled = scores.swapaxes(along, -1) @ (weights.T / weights.sum(1))
-            distance = (np.arange(size, dtype=np.float32) / size - mean[axis]) / deviation[axis]
-            scores = (upsampled - 0.5 * distance**2).swapaxes(along, -1)
-        return TEMPERATURE * scores
+        scores = _upsampled(scores)
+        down, across = (
+            (np.arange(size, dtype=np.float32) / size - mean[axis]) / deviation[axis]
+            for size, axis in zip(scores.shape[-2:], (1, 0), strict=True)
+        )
+        return TEMPERATURE * (scores - 0.5 * (down[:, None] ** 2 + across**2))
+
+
+def _upsampled(scores: Float[Array, "*frames rows columns"]) -> Float[Array, "*frames h w"]:
+    for along in (-1, -2):
+        weights = ops.cell_weights(scores.shape[along], _UPSAMPLING * scores.shape[along])
+        scores = (scores.swapaxes(along, -1) @ (weights.T / weights.sum(1))).swapaxes(along, -1)
+    return scores
 
 
 def fitted_prior(collection: Any, gaze: Float[np.ndarray, "frames 2"]) -> Any:
@@ -67,6 +74,8 @@ class GazeReadout(nn.Module):
         heads: Attention heads of a block.
         past: The earlier steps that a block attends to.
         look_ahead: The later steps that a second pass also attends to, in training only.
+        optional: Trains the first readout as if there were no blocks, and those on what it leaves
+            unexplained. Validation can then choose it alone.
     """
 
     dropout: float = 0.5
@@ -75,6 +84,7 @@ class GazeReadout(nn.Module):
     heads: int = 6
     past: int = 7
     look_ahead: int = 0
+    optional: bool = False
 
     def __post_init__(self) -> None:
         check_dropout(self.dropout)
@@ -95,6 +105,7 @@ class GazeReadout(nn.Module):
     def __call__(self, tokens: Volume, clip_keys: Key[Array, "batch"] | None = None) -> Outputs:
         batch, time, _, _, channels = tokens.shape
         prior, x = CentrePrior(name="prior"), at_least_float32(tokens)
+        training = clip_keys is not None
         if clip_keys is not None:
             keys = head_keys(head_keys(clip_keys))  # An action head draws from the first of these.
             kept = jax.vmap(dropped_out, (None, None, 0))(jnp.ones(channels), self.dropout, keys)
@@ -104,16 +115,29 @@ class GazeReadout(nn.Module):
             kernel = self.param(name, nn.initializers.zeros, (x.shape[-1], 1))
             return (x * (kernel[:, 0] * len(kernel) ** -0.5)).sum(-1)
 
-        scores = read("kernel", x)
+        per_frame = prior(read("kernel", x))
         if not self.blocks:
-            return Outputs(gaze_logits=prior(scores))
+            return Outputs(gaze_logits=per_frame)
         cells = x.astype(tokens.dtype).reshape(batch, time, -1, channels)
         cells = at_least_float32(Linear(self.width, name="embedding")(cells))
         blocks = CausalBlocks(self.blocks, self.heads, self.past, tokens.dtype, name="blocks")
-        reaches = [0, self.look_ahead] if self.look_ahead and clip_keys is not None else [0]
-        passes = jnp.stack([blocks(cells, reach) for reach in reaches])
-        added = read("blocks_kernel", passes).reshape(-1, *scores.shape)
-        outputs = Outputs(gaze_logits=prior(scores + added[0]))
+        reaches = [0, self.look_ahead] if self.look_ahead and training else [0]
+        added = read("blocks_kernel", jnp.stack([blocks(cells, reach) for reach in reaches]))
+        added = TEMPERATURE * _upsampled(added.reshape(-1, *tokens.shape[:-1]))
+        base = jax.lax.stop_gradient(per_frame) if self.optional else per_frame
+        outputs = Outputs(gaze_logits=base + added[0])
         if reaches[1:]:
-            outputs["look_ahead_logits"] = prior(scores + added[1])
+            outputs["look_ahead_logits"] = base + added[1]
+        if self.optional and training:
+            outputs["per_frame_logits"] = per_frame
         return outputs
+
+
+def without_optional_blocks(settings: Mapping[str, Any], variables: Any) -> tuple[Any, Any] | None:
+    """Returns the settings and the variables of the per-frame model within one that has them."""
+    head = settings.get("gaze_head") or {}
+    if not (head.get("name") == "gaze_readout" and head.get("blocks") and head.get("optional")):
+        return None
+    kept = {name: variables["params"]["gaze_head"][name] for name in ("kernel", "prior")}
+    params = variables["params"] | {"gaze_head": kept}
+    return {**settings, "gaze_head": head | {"blocks": 0}}, variables | {"params": params}

@@ -1,0 +1,75 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import egojax
+from egojax import UserError
+from egojax.cli import main
+from tests.helpers import noise
+
+pytestmark = pytest.mark.onnx
+CALLER = """
+import sys
+sys.modules["jax"] = None
+import numpy as np, onnxruntime
+session = onnxruntime.InferenceSession("out/onnx/model.onnx")
+names = [each.name for each in session.get_outputs()]
+run = lambda inputs: dict(zip(names, session.run(None, inputs)))
+np.savez("case.npz", **run(dict(np.load("out/onnx/test_input.npz"))))
+state = {i.name: np.zeros(i.shape, "f") for i in session.get_inputs() if "state" in i.name}
+given, answers = np.load("frames.npz"), []
+for rgb, elapsed in zip(given["frames"], given["elapsed"]):
+    answers.append(run({"rgb": rgb, "elapsed": np.float32([elapsed]), **state}))
+    state = {name: answers[-1]["next_" + name] for name in state}
+np.savez("answers.npz", **{name: [each[name] for each in answers] for name in names})
+"""
+
+
+def assert_close(ours, expected):
+    for name, value in expected.items():
+        np.testing.assert_allclose(ours[name], value, atol=1e-4 * np.abs(value).max())
+
+
+@pytest.mark.parametrize("fixture", ["causal_folder", "live_run"])
+def test_a_live_model_runs_in_onnx_runtime_without_jax(request, fixture, tmp_path, capfd):
+    folder = request.getfixturevalue(fixture)
+    model = egojax.load(folder)
+    size, live = model.config.preprocessing.size, model.live()
+    capfd.readouterr()
+    assert main(["export", str(folder), f"--out={tmp_path}/out", "--onnx"]) == 0
+    assert capfd.readouterr().err == ""
+    frames, elapsed = noise(50, size, size), np.random.default_rng(0).uniform(0.005, 0.1, 50)
+    np.savez(tmp_path / "frames.npz", frames=frames, elapsed=elapsed)
+    subprocess.run([sys.executable, "-c", CALLER], cwd=tmp_path, check=True)
+    assert_close(np.load(tmp_path / "case.npz"), np.load(tmp_path / "out/onnx/test_output.npz"))
+    answers = [live.push(*each) for each in zip(frames, elapsed.cumsum(), strict=True)]
+    expected = {
+        "point": np.array([(gaze.x, gaze.y) for gaze in answers]) / size,
+        "confidence": [[gaze.confidence] for gaze in answers],
+        "heatmap": [gaze.heatmap for gaze in answers],
+    }
+    assert_close(np.load(tmp_path / "answers.npz"), expected)
+    signature = json.loads((tmp_path / "out/onnx/signature.json").read_text())
+    assert (signature["resize_filter"], signature["antialias"]) == ("bicubic", True)
+
+
+@pytest.mark.parametrize("fixture", ["model", "action_model"])
+def test_the_papers_models_export(request, fixture, tmp_path):
+    import onnxruntime
+
+    model = request.getfixturevalue(fixture)
+    folder = egojax.export(model, tmp_path / "out", onnx=True) / "onnx"
+    inputs = {name: x[:, ::-1] for name, x in np.load(folder / "test_input.npz").items()}
+    expected = model(**inputs)
+    results = onnxruntime.InferenceSession(folder / "model.onnx").run(list(expected), inputs)
+    assert_close(dict(zip(expected, results, strict=True)), expected)
+
+
+def test_a_graph_that_differs_is_refused_by_name(causal_model, tmp_path, monkeypatch):
+    monkeypatch.setattr("egojax.inference.onnx_program.TOLERANCE", 1e-12)
+    with pytest.raises(UserError, match="'live_gaze' cannot be converted"):
+        egojax.export(causal_model, tmp_path / "out", onnx=True)
+    assert not list(tmp_path.iterdir())
