@@ -6,14 +6,13 @@ PyTorch. Its arguments go to `python -m benchmarks`.
 
 from __future__ import annotations
 
-import dataclasses
 import importlib.util
 import sys
 
 import jax
 import numpy as np
 
-from benchmarks import encoders, models, run
+from benchmarks import encoders, live_step, models, run
 from benchmarks.batches import make_batch, random_variables
 from benchmarks.timing import alternate
 from egojax import ops
@@ -44,9 +43,8 @@ def check_dinov2() -> bool:
         with jax.default_device(jax.devices("cpu")[0]):
             expected = np.asarray(jax.jit(build(spec).predict)(variables, batch)["features"])
     error = np.abs(np.asarray(ours) - expected).max() / np.abs(expected).max()
-    settings = {**spec.settings, "gaze_head": {"name": "gaze_readout"}}
-    live = dataclasses.replace(spec, architecture="live_gaze", settings=settings)
-    train, _ = models.ours(models.SUBJECTS["glc"], live, True, batch, "bfloat16")
+    live = live_step.live_spec(large=True)
+    train, _ = models.ours(models.SUBJECTS["glc"], live, True, make_batch(live, 2), "bfloat16")
     finite = all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(train()))
     print(f"dinov2: {error:.1e} (limit 1e-05); bfloat16 step finite: {finite}", flush=True)
     return bool(finite and error < 1e-5)
@@ -67,7 +65,10 @@ def check_flow() -> bool:
 def main() -> None:
     passed = [check(name, subject) for name, subject in models.SUBJECTS.items()]
     passed += [check_dinov2(), check_flow()]
-    rows = [*run.DEVICE_ROWS, *(["dinov2"] if importlib.util.find_spec("transformers") else [])]
+    rows = [
+        *run.DEVICE_ROWS,
+        *(["dinov2", "live"] if importlib.util.find_spec("transformers") else []),
+    ]
     run.main(["--rows", *rows, "--sizes", "large", *sys.argv[1:]])
     sys.exit(0 if all(passed) else 1)
 

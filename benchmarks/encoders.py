@@ -25,14 +25,14 @@ def dinov2_spec(size: int = 224) -> ModelSpec:
     return ModelSpec("composed", {"encoder": {"name": "dinov2"}}, how)
 
 
-def _flops(encoder: Dinov2, size: int) -> float:
+def dinov2_flops(encoder: Dinov2, size: int) -> float:
     patches, width = (size // encoder.patch) ** 2, encoder.width
     tokens = patches + 1 + encoder.registers
     block = 2 * tokens * width * ((4 + 2 * encoder.mlp_ratio) * width + 2 * tokens)
     return encoder.depth * block + 2 * patches * 3 * encoder.patch**2 * width
 
 
-class _Peer(torch.nn.Module):
+class Dinov2Peer(torch.nn.Module):
     """Its table of positions already has the input's size, which spares it a resize."""
 
     def __init__(self, encoder: Dinov2, size: int) -> None:
@@ -49,17 +49,35 @@ class _Peer(torch.nn.Module):
         return self.model(pixels).last_hidden_state
 
 
-def _onnx(peer: _Peer, pixels: torch.Tensor) -> Work:
+def _onnx(peer: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> Work:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = usable_cores()
     options.add_session_config_entry("session.force_spinning_stop", "1")  # Others have turns too.
+    arrays = {f"input{i}": tensor.contiguous().numpy() for i, tensor in enumerate(inputs)}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
-        torch.onnx.export(peer, (pixels,), path, input_names=["pixels"], verbose=False)
+        torch.onnx.export(peer, inputs, path, input_names=list(arrays), verbose=False)
         session = onnxruntime.InferenceSession(path, options)
-    return lambda: session.run(None, {"pixels": pixels.numpy()})
+    return lambda: session.run(None, arrays)
+
+
+def peers_of(
+    peer: torch.nn.Module, dtype: str, pixels: torch.Tensor, *resident: torch.Tensor
+) -> dict[str, Work]:
+    """`pixels` travel to the device in each call, and the first output travels back."""
+    on_cpu, kind = dtype == "float32" and DEVICE == "cpu", getattr(torch, dtype)
+    peers = {"onnxruntime": _onnx(peer.eval(), (pixels, *resident))} if on_cpu else {}
+    peer.eval().to(DEVICE, kind)
+    there = [tensor.to(DEVICE, kind) for tensor in resident]
+
+    def in_pytorch(model: Any) -> Work:
+        return torch.no_grad()(lambda: model(pixels.to(DEVICE, kind), *there)[0].cpu())
+
+    mode = "reduce-overhead" if DEVICE == "cuda" else None  # CUDA graphs, which XLA uses too.
+    compiled = torch.compile(peer, dynamic=False, mode=mode)
+    return peers | {"eager": in_pytorch(peer), "compiled": in_pytorch(compiled)}
 
 
 def dinov2_row(large: bool, frames: int | None, dtype: str) -> Row:
@@ -68,23 +86,12 @@ def dinov2_row(large: bool, frames: int | None, dtype: str) -> Row:
     task = build(spec := dinov2_spec(size), dtype)
     variables, batch = jax.device_put(random_variables(spec)), make_batch(spec, frames)
     predict, encoder = outermost_jit(task.predict), task.module.parts.encoder
-    peer = _Peer(encoder, size).eval()
     pixels = torch.tensor(np.array(task.inputs(batch)["rgb"][:, 0])).permute(0, 3, 1, 2)
-    peers = (
-        {"onnxruntime": _onnx(peer, pixels.contiguous())}
-        if dtype == "float32" and DEVICE == "cpu"
-        else {}
-    )
-    peer.to(DEVICE, getattr(torch, dtype))
-
-    def in_pytorch(model: Any) -> Work:
-        return torch.no_grad()(lambda: model(pixels.to(DEVICE, getattr(torch, dtype))).cpu())
-
-    peers |= {"eager": in_pytorch(peer), "compiled": in_pytorch(torch.compile(peer, dynamic=False))}
+    peers = peers_of(Dinov2Peer(encoder, size), dtype, pixels)
     return Row(
         f"{frames} frame(s) at {size} px",
         lambda: predict(variables, batch),
         peers,
         lambda: peak_bytes(predict, variables, batch),
-        frames * _flops(encoder, size),
+        frames * dinov2_flops(encoder, size),
     )

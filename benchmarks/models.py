@@ -31,6 +31,7 @@ from egojax.weights.torch_files import export_state_dict
 from tests.parity import gaze_attention_case, glc_case
 
 DEVICE = "cuda" if jax.default_backend() == "gpu" else "cpu"
+torch.backends.cudnn.benchmark = True  # As XLA does, it then times cuDNN's algorithms.
 PEERS = ("eager", "channels_last", "compiled")
 Tensors = dict[str, Tensor]
 

@@ -16,7 +16,7 @@ from typing import Any
 import jax
 import torch
 
-from benchmarks import encoders, models
+from benchmarks import encoders, live_step, models
 from benchmarks.timing import Row, compare, hardware, measure
 from egojax.tasks.build import training_dtype
 
@@ -28,7 +28,13 @@ def _for_each_model(*works: str) -> list[str]:
 
 
 DEVICE_ROWS = [*_for_each_model("inference", "step"), "realizations"]
-ROWS = [*DEVICE_ROWS, "dinov2", "flow", *_for_each_model("loading", "predict", "overlay", "train")]
+ROWS = [
+    *DEVICE_ROWS,
+    "dinov2",
+    "live",
+    "flow",
+    *_for_each_model("loading", "predict", "overlay", "train"),
+]
 ROWS += ["glc.checkpoint", "joint", "commands", "demo"]
 _ONE_SIZE = [*_for_each_model("train"), "glc.checkpoint", "demo"]
 
@@ -48,7 +54,9 @@ def _results(
     if "dinov2" in names:
         row = encoders.dinov2_row(large, args.batch, args.dtype)
         yield "dinov2", measure(row, args.dtype, 10 * args.rounds)  # A round is very short.
-    skipped = [*DEVICE_ROWS, "dinov2", *([] if large else _ONE_SIZE)]
+    if "live" in names:
+        yield "live", measure(live_step.live_row(large, args.dtype), args.dtype, 10 * args.rounds)
+    skipped = [*DEVICE_ROWS, "dinov2", "live", *([] if large else _ONE_SIZE)]
     if not (others := [name for name in names if name not in skipped]):
         return
 
@@ -95,7 +103,7 @@ def _comparison_lines(result: Result) -> Iterator[str]:
     for contender, time in result["seconds"].items():
         compiling = result.get("compile_seconds", {}).get(contender, 0)
         longer = f", first call {compiling:.0f} s longer" if compiling >= 0.5 else ""
-        yield f"  {contender:14}{time:7.3f} s{longer}"
+        yield f"  {contender:14}{time:8.4f} s{longer}"
 
 
 def _command_lines(result: Result) -> Iterator[str]:

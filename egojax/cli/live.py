@@ -1,6 +1,7 @@
 """Print the gaze in a camera's or a stream's frames as they arrive, as a JSON line each.
 
 When it falls behind, it skips to the newest frame. A file has every frame answered.
+`--dtype auto` takes bfloat16 products where they are faster, unless every frame is answered.
 """
 
 import argparse
@@ -13,7 +14,7 @@ from egojax.cli.options import add_model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_model(parser)
+    add_model(parser, dtype="auto")
     parser.add_argument(
         "source",
         metavar="SOURCE",
@@ -34,11 +35,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from egojax import load
+    from egojax.ops import bfloat16_is_faster
     from egojax.predicting.live import LiveRun
 
     live = LiveRun(args.source, args.timeout, args.every_frame, args.overlay)
-    model = load(args.model, args.dtype)
+    narrow = args.dtype == "auto" and live.may_skip and bfloat16_is_faster()
+    model = load(args.model, "bfloat16" if narrow else args.dtype.replace("auto", "float32"))
     model.require_live()
+    if narrow:
+        print("using bfloat16 products, which are faster here; see --dtype", file=sys.stderr)
     model.warn_if_unfit_for(args.source)
     ending, before = "", signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -23,14 +23,14 @@ def add_config(parser: argparse.ArgumentParser) -> None:
     add_plugin(parser)
 
 
-def add_model(parser: argparse.ArgumentParser) -> None:
+def add_model(parser: argparse.ArgumentParser, dtype: str = "float32") -> None:
     parser.add_argument(
         "model", metavar="MODEL", help="a run's folder, an import, an export, or hf://ORG/NAME"
     )
     parser.add_argument(
         "--dtype",
-        choices=["float32", "bfloat16"],
-        default="float32",
+        choices=list(dict.fromkeys([dtype, "float32", "bfloat16"])),
+        default=dtype,
         help="of the activations; bfloat16 is faster on accelerators (default: %(default)s)",
     )
     add_plugin(parser)

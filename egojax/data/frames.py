@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import functools
 import struct
@@ -113,7 +114,8 @@ class _RgbConverter:
     """Turns frames into 8-bit RGB of standard range, and keeps FFmpeg's tables between them."""
 
     def __init__(self) -> None:
-        self._reformatter = VideoReformatter()
+        # One for each size, since to change it takes longer than a frame.
+        self._reformatters: dict[Any, VideoReformatter] = collections.defaultdict(VideoReformatter)
         self._tone_mapper = functools.lru_cache(maxsize=8)(_tone_mapper)
 
     def convert(self, frame: av.VideoFrame, width: int, height: int) -> av.VideoFrame:
@@ -124,7 +126,9 @@ class _RgbConverter:
         # Players take untagged HD for BT.709, where FFmpeg's default is BT.601.
         is_hd = frame.width >= 1280 or frame.height > 576
         matrix = Colorspace.ITU709 if is_hd and frame.colorspace == _UNTAGGED else None
-        return self._reformatter.reformat(frame, width, height, "rgb24", matrix, threads=1)
+        return self._reformatters[width, height].reformat(
+            frame, width, height, "rgb24", matrix, threads=1
+        )
 
 
 def _tone_mapper(

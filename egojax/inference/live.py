@@ -12,6 +12,7 @@ import numpy as np
 
 from egojax.data.frames import FrameSize
 from egojax.errors import UserError
+from egojax.inference.memory import with_matrices_in
 from egojax.inference.prediction import Action, Framing, Gaze, GazeStream
 from egojax.tasks.task import Batch
 
@@ -22,19 +23,12 @@ if TYPE_CHECKING:
 _LONGEST_PAUSE = 1e6  # Seconds. Everything is forgotten long before, and float32 holds it.
 
 
-def _is_matrix(path: Any, leaf: Any) -> bool:
-    return getattr(path[-1], "key", "") == "kernel" and leaf.ndim == 2 and min(leaf.shape) > 1
-
-
 class Follower:
     """Runs a model on one video's frames in turn, and keeps what it remembers of them."""
 
     def __init__(self, model: Model) -> None:
-        self._advance, self._variables = model.advance, model.variables
-        if model.dtype != "float32":  # Once, since a cast for each frame is a third of its time.
-            self._variables = jax.tree.map_with_path(
-                lambda path, x: x.astype(model.dtype) if _is_matrix(path, x) else x, self._variables
-            )
+        self._advance = model.advance
+        self._variables = with_matrices_in(model.dtype, model.variables)
         self._state, self.time = model.empty_state(), -math.inf
 
     def __call__(self, frame: Batch, time: float) -> dict[str, np.ndarray]:

@@ -27,6 +27,18 @@ _KEPT_A_SECOND = 41.0  # Every frame of a 30 fps camera, with its jitter; some o
 _OFF_TIES = 0.013  # Rounding must not choose between two frames that are equally near.
 
 
+def with_matrices_in(dtype: str, variables: Variables) -> Variables:
+    """Casts the linear layers' kernels once. To do it for each frame costs a third of its time."""
+
+    def cast(path: Any, leaf: Array) -> Array:
+        is_matrix = (
+            path[-1] == jax.tree_util.DictKey("kernel") and leaf.ndim == 2 and min(leaf.shape) > 1
+        )
+        return leaf.astype(dtype) if is_matrix else leaf
+
+    return jax.tree.map_with_path(cast, variables)
+
+
 @dataclasses.dataclass(frozen=True)
 class FrameByFrame:
     """On frames at the training's spacing it gives what the module gives for their window."""
@@ -35,7 +47,7 @@ class FrameByFrame:
 
     @property
     def _wanted_ages(self) -> Float[np.ndarray, "past"]:
-        return np.arange(self.task.remembered_steps or 0, 0, -1, np.float32) + np.float32(_OFF_TIES)
+        return (np.arange(self.task.remembered_steps or 0, 0, -1) + _OFF_TIES).astype(np.float32)
 
     @property
     def _life(self) -> float:

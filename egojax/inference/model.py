@@ -118,7 +118,7 @@ class Model:
         """As `predict`, but yields one frame's gaze at a time, in constant memory.
 
         A model that `live` takes answers each frame before the next is read. Any other must fill
-        its windows first, so its answers come two to three windows late: 6 to 9 s for GLC.
+        its windows first, so on a CPU its answers come two to three windows late: 6 to 9 s for GLC.
         """
         self.require_trained()
         if not (self.task.predicts_gaze or self.task.predicts_actions):

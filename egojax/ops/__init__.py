@@ -8,7 +8,7 @@ from egojax.ops.lowering import either, outermost_jit, plain_operators
 from egojax.ops.optical_flow import tv_l1
 from egojax.ops.pointwise import gelu, layer_norm
 from egojax.ops.pooling import max_pool
-from egojax.ops.products import matmul
+from egojax.ops.products import bfloat16_is_faster, matmul
 from egojax.ops.resampling import Triple, cell_weights, resize_bicubic, upsample_linear
 from egojax.ops.windows import centred_padding, same_padding
 
@@ -17,6 +17,7 @@ __all__ = [
     "attention",
     "attention_weights",
     "batch_moments",
+    "bfloat16_is_faster",
     "cell_weights",
     "centred_padding",
     "conv3d",

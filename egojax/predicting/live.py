@@ -5,23 +5,21 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from egojax.data.frames import Frame, Layout
+from egojax.data.frames import Frame, FrameSize, Layout
 from egojax.data.live_source import LiveSource, is_stored
 from egojax.data.video import Video
 from egojax.data.video_writer import write_video
 from egojax.errors import UserError
 from egojax.inference.live import LivePredictor
 from egojax.inference.model import Model
-from egojax.inference.prediction import Gaze
+from egojax.inference.prediction import Framing, Gaze
 from egojax.system.files import staged
+from egojax.tasks.spec import Preprocessing
 from egojax.viz.overlay import draw_gaze, overlay_size, with_horizon
-
-if TYPE_CHECKING:
-    from egojax.data.frames import Image
 
 _OVERLAY_SIDE = 640  # A larger one would take the cores from the model.
 
@@ -52,15 +50,23 @@ class LiveRun:
             if is_stored(self.source)
             else LiveSource(self.source, self.patience, self.every_frame)
         )
+        self.may_skip = isinstance(self._source, LiveSource) and not self.every_frame
         self.name = getattr(self._source, "name", self.source)
 
     def follow(self, model: Model, emit: Callable[[str], Any]) -> None:
         """Emits the lines until the source ends. The overlay is kept however that ends."""
-        predictor, failure = LivePredictor(model), None
+        how, failure = model.config.preprocessing, None
         with contextlib.ExitStack() as stack:
-            draft = self.overlay and stack.enter_context(staged(self.overlay))
+            draft, draw = self.overlay and stack.enter_context(staged(self.overlay)), None
             try:
-                self._answer(predictor, model.config.preprocessing.horizon, emit, draft, stack)
+                for frame, gaze in self._answers(model):
+                    if draft:
+                        draw = draw or stack.enter_context(
+                            _overlay(draft, self._source.layout, how)
+                        )
+                        draw(frame, gaze)
+                    self.answered, self.skipped = self.answered + 1, gaze.frame - self.answered
+                    emit(_line(gaze, how.horizon))
             except (UserError, KeyboardInterrupt, BrokenPipeError) as error:
                 if not self.answered:
                     raise
@@ -68,33 +74,36 @@ class LiveRun:
         if failure:
             raise failure
 
-    def _answer(
-        self,
-        predictor: LivePredictor,
-        horizon: float,
-        emit: Callable[[str], Any],
-        draft: Path | None,
-        stack: contextlib.ExitStack,
-    ) -> None:
-        source = self._source
-        frames: Iterable[tuple[int, Frame]] = (
-            enumerate(source) if isinstance(source, Video) else source
-        )
-        for number, frame in frames:
-            if not self.answered:
-                layout: Layout = source.layout
-                predictor.reset(layout.size)
-                size = overlay_size(layout.size, _OVERLAY_SIDE)
-                writing = draft and write_video(draft, size, layout.fps, threads=1, drawn_on=True)
-                write = writing and stack.enter_context(writing)
-            gaze = predictor.push(frame.rgb(), frame.time)._replace(frame=number)
-            if write and predictor.framing:
-                drawn: Image = draw_gaze(
-                    frame.rgb(size), gaze, layout.size, predictor.framing.region
-                )
-                write(with_horizon(drawn, horizon), frame.time)
-            self.answered, self.skipped = self.answered + 1, number - self.answered
-            emit(_line(gaze, horizon))
+    def _answers(self, model: Model) -> Iterator[tuple[Frame, Gaze]]:
+        source, predictor, size = self._source, LivePredictor(model), None
+        for number, frame in enumerate(source) if isinstance(source, Video) else source:
+            full = source.layout.size
+            if not size:
+                side = 2 * model.config.preprocessing.resized_side
+                predictor.reset(size := _shrunk(full, side) if self.may_skip else full)
+            gaze = predictor.push(frame.rgb(size), frame.time)
+            x, y = gaze.x * full.width / size.width, gaze.y * full.height / size.height
+            yield frame, gaze._replace(frame=number, x=x, y=y)
+
+
+def _shrunk(size: FrameSize, side: int) -> FrameSize:
+    """The decoder shrinks a large frame far more quickly than the model's own filter does."""
+    width, height = min(size.width, side), min(size.height, side)
+    return FrameSize(width, height, size.pixel_aspect * size.width / width * height / size.height)
+
+
+@contextlib.contextmanager
+def _overlay(
+    path: Path, layout: Layout, how: Preprocessing
+) -> Iterator[Callable[[Frame, Gaze], None]]:
+    size, region = overlay_size(layout.size, _OVERLAY_SIDE), Framing(layout.size, how).region
+
+    def draw(frame: Frame, gaze: Gaze) -> None:
+        image = draw_gaze(frame.rgb(size), gaze, layout.size, region)
+        write(with_horizon(image, how.horizon), frame.time)
+
+    with write_video(path, size, layout.fps, threads=1, drawn_on=True) as write:
+        yield draw
 
 
 def _line(gaze: Gaze, horizon: float) -> str:

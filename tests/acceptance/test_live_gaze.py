@@ -1,5 +1,6 @@
 """The first recipe on a real recording, with the published DINOv2."""
 
+import itertools
 import json
 import tempfile
 
@@ -7,14 +8,16 @@ import numpy as np
 import pytest
 
 from benchmarks.commands import start
-from egojax import load_config, prepare, train
+from egojax import Model, load_config, prepare, train
 from egojax.data.dataset import Dataset
 from egojax.data.features import FeatureCache
+from egojax.data.frames import FrameSize
 from egojax.data.video import Video
 from egojax.evaluation.distances import compared
 from egojax.evaluation.evaluating import with_horizon
 from egojax.evaluation.gaze import errors_by_recording, gaze_windows, score_gaze
 from egojax.evaluation.passes import Scoring
+from egojax.predicting.live import LiveRun
 from tests.acceptance.commands import egojax, scores_of
 from tests.helpers import encode
 from tests.scenes import write_recording
@@ -109,6 +112,22 @@ def test_five_folds_of_the_real_take(folds, variant):
         gains.append(scores["below_prior"]["median"])
     print(f"{variant}: the pooled median distance is {np.mean(gains):.1%} below the prior's")
     assert min(gains) > 0
+
+
+def test_how_far_lives_shortcuts_move_the_point(folds, real_data, tmp_path):
+    """On the take, enlarged to a camera's size: bfloat16 products, and shrinking in the decoder."""
+    model, size = trained(folds[-1], {}), FrameSize(1280, 960)
+    frames = (frame.rgb(size) for frame in itertools.islice(Video(real_data / VIDEO), 1100, None))
+    video = encode(tmp_path / "large.mp4", list(frames))
+    exact = model.predict(video).gaze
+    for dtype, shrunk in (("bfloat16", False), ("bfloat16", True)):
+        run, lines = LiveRun(str(video)), []
+        run.may_skip = shrunk
+        run.follow(Model(model.config, model.variables, dtype), lines.append)
+        points = [[line["x"], line["y"]] for line in map(json.loads, lines)]
+        moves = 100 * np.hypot(*((points - exact) / (1280, 960)).T)
+        print(f"{dtype}, {shrunk=}: median, 95%, most: {np.percentile(moves, [50, 95, 100])} %")
+        assert np.median(moves) < 0.2
 
 
 def test_anticipation_on_the_real_take(folds):

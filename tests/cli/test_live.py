@@ -16,7 +16,7 @@ import pytest
 from egojax.cli import main
 from egojax.data.live_source import LiveSource
 from egojax.data.video import Video
-from tests.helpers import EGOJAX, encode, noise
+from tests.helpers import EGOJAX, encode, noise, wandering
 
 
 @pytest.fixture(scope="module")
@@ -57,9 +57,7 @@ def test_a_file_a_url_and_a_pipe_give_predicts_gaze(
     expected = causal_model.predict(video)
     with served(video.read_bytes()) as url:
         for source in (video, url, pipe):
-            status, lines, err = live(
-                capfd, causal_folder, source, "--every-frame", "--dtype=float32"
-            )
+            status, lines, err = live(capfd, causal_folder, source, "--every-frame")
             assert status == 0 and f"{source}: ended; 40 frames answered, 0 skipped" in err
             assert list(lines[0]) == ["frame", "time", "x", "y", "confidence"]
             table = np.array([list(line.values()) for line in lines])
@@ -83,6 +81,16 @@ def test_skipped_frames_are_counted(causal_folder, video, capfd, monkeypatch):
     monkeypatch.setattr(LiveSource, "layout", Video(video).layout, raising=False)
     _, lines, err = live(capfd, causal_folder, "-")
     assert [line["frame"] for line in lines] == [2, 3, 9] and "3 frames answered, 7 skipped" in err
+
+
+def test_a_large_stream_is_shrunk_and_answered_in_its_own_pixels(
+    causal_model, causal_folder, tmp_path, capfd
+):
+    picture = wandering(1)[0].repeat(5, 0).repeat(9, 1)
+    video = encode(tmp_path / "large.ts", [picture])
+    with served(video.read_bytes()) as url:
+        _, (line,), _ = live(capfd, causal_folder, url, "--dtype=float32")
+    assert [line["x"], line["y"]] == pytest.approx(causal_model.predict(video).gaze[0], abs=1)
 
 
 def test_a_stream_may_be_joined_midway_and_lose_packets(causal_folder, video, capfd):

@@ -45,8 +45,8 @@ class TimeAttention(nn.Module):
         mask: Any = time_bias(steps, past, look_ahead)
         if self.is_mutable_collection(MEMORY) and not self.is_initializing():
             self.put_variable(MEMORY, "entry", entries[0, 0])
-            if recalled := self.get_variable(MEMORY, "recalled"):
-                earlier, known = recalled
+            if self.has_variable(MEMORY, "recalled"):
+                earlier, known = self.variables[MEMORY]["recalled"]
                 entries = jnp.concatenate([earlier[None], entries], 1)
                 mask = jnp.where(jnp.append(known, True), 0, _HIDDEN)[None]
         ahead = np.arange(entries.shape[1]) - np.arange(entries.shape[1])[-steps:, None]
