@@ -22,7 +22,7 @@ from egojax.tasks.spec import ModelSpec
 def live_spec(large: bool) -> ModelSpec:
     """That of `live_gaze_egtea`, or of `live_gaze_finetune`, without needing ml_collections."""
     head: dict[str, Any] = {} if large else {"blocks": 1, "width": 32, "heads": 2, "past": 3}
-    spec = dinov2_spec(224 if large else 168)
+    spec = dinov2_spec(224 if large else 182)
     frames, stride = (8, 8) if large else (4, 3)
     how = dataclasses.replace(spec.preprocessing, frames=frames, frame_stride=stride)
     head = {"name": "gaze_readout", "blocks": 3, "look_ahead": 5 * large, **head}

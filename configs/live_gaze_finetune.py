@@ -34,7 +34,7 @@ def get_config() -> ConfigDict:
             "inherit": ",".join(f"model.encoder.{name}" for name in _ENCODER),
             "frozen": "params/encoder/*",
             "cache_features": True,
-            "input": {"frames": 4, "frame_stride": 3, "fps": 24.0, "size": 168, "framing": "whole"},
+            "input": {"frames": 4, "frame_stride": 3, "fps": 24.0, "size": 182, "framing": "whole"},
             "augmentation": {"most_zoom": 1.0, "flip": False},
             # Neighbouring frames look alike, so every third teaches as much as all of them.
             "data": {"dataset": "recordings", "split": "train", "workers": -1, "window_step": 3},

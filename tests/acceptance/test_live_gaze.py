@@ -94,10 +94,11 @@ def trained(data, settings):
 
 ALWAYS = {"model.gaze_head.optional": False}
 VARIANTS = {
-    "default": {},
     "per_frame": {"model.gaze_head.blocks": 0},
+    "larger": {"model.gaze_head.blocks": 0, "input.size": 224},
     "causal": ALWAYS,
     "distilled": ALWAYS | {"model.gaze_head.look_ahead": 3},
+    "default": {},
 }
 
 
