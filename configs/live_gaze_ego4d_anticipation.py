@@ -15,5 +15,4 @@ def get_config() -> ConfigDict:
     config = live_gaze_ego4d.get_config().unlock()
     config.input.frame_stride = 9
     config.input.horizon = 64 / 30
-    config.augmentation.follow_gaze = False  # The crop would tell where the later gaze is.
     return config.lock()

@@ -22,6 +22,7 @@ from egojax.inference.model import Model, load
 from egojax.system.buckets import PathLike
 from egojax.system.files import digest, read_json
 from egojax.training import run_folder
+from egojax.training.defaults import with_run_settings
 from egojax.training.logs import METRICS_FILE, Line, read_lines
 from egojax.weights.finding import RUN_CONFIG, RUN_FORMAT, locate
 from egojax.weights.storage import saved_steps
@@ -225,7 +226,7 @@ def _recipe(path: Path, model: Model) -> tuple[str, int]:
     """With the seed. A run that is not finished, or a lone model, is grouped with no other."""
     if not saved_steps(path) or not (path / RUN_CONFIG).is_file():
         return model.fingerprint, 0
-    config = flatten_dict(read_json(path / RUN_CONFIG, RUN_FORMAT), sep=".")
+    config = flatten_dict(with_run_settings(read_json(path / RUN_CONFIG, RUN_FORMAT)), sep=".")
     if max(saved_steps(path), default=0) != config["run.steps"]:
         return model.fingerprint, 0
     # Each seed may start from its own model, but of the same kind.

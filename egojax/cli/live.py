@@ -6,11 +6,11 @@ When it falls behind, it skips to the newest frame. A file has every frame answe
 
 import argparse
 import functools
-import signal
 import sys
 from pathlib import Path
 
 from egojax.cli.options import add_model
+from egojax.system.preemption import interrupted_once
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,15 +45,15 @@ def run(args: argparse.Namespace) -> int:
     if narrow:
         print("using bfloat16 products, which are faster here; see --dtype", file=sys.stderr)
     model.warn_if_unfit_for(args.source)
-    ending, before = "", signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        live.follow(model, functools.partial(print, flush=True))
-        ending = "ended; "
-    except KeyboardInterrupt:
-        ending = "stopped; "
-    finally:
-        signal.signal(signal.SIGTERM, before)
-        if ending or live.answered:
-            counts = f"{live.answered} frames answered, {live.skipped} skipped"
-            print(f"{live.name}: {ending}{counts}", file=sys.stderr)
+    ending = ""
+    with interrupted_once():
+        try:
+            live.follow(model, functools.partial(print, flush=True))
+            ending = "ended; "
+        except KeyboardInterrupt:
+            ending = "stopped; "
+        finally:
+            if ending or live.answered:
+                counts = f"{live.answered} frames answered, {live.skipped} skipped"
+                print(f"{live.name}: {ending}{counts}", file=sys.stderr)
     return 130 if ending == "stopped; " else 0

@@ -79,14 +79,20 @@ class Layout:
         if self._transpose:
             self.size = FrameSize(first.height, first.width, 1 / aspect)
 
-    def frames(self, stamped: Iterable[tuple[float | None, av.VideoFrame]]) -> Iterator[Frame]:
-        """Times count from the first frame, and always rise."""
+    def frames(
+        self, stamped: Iterable[tuple[float | None, av.VideoFrame]], restart: float = 1.0
+    ) -> Iterator[Frame]:
+        """Times count from the first frame, and always rise.
+
+        Args:
+            restart: A clock that goes back by more than these seconds has started anew.
+        """
         converter = _RgbConverter()
         origin, previous = None, -1 / self.fps
         for stamp, frame in stamped:
             time = expected = previous + 1 / self.fps
             if stamp is not None:
-                if origin is None or stamp - origin < previous - 1:  # The clock restarted.
+                if origin is None or stamp - origin < previous - restart:
                     origin = stamp - expected
                 time = max(stamp - origin, previous + 1e-4)
             previous = time

@@ -7,6 +7,7 @@ import itertools
 import re
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,10 @@ def is_stored(source: str) -> bool:
     return False
 
 
+def _without_secrets(source: str) -> str:
+    return re.sub(r"^(\w+:/+)?.*@", r"\1", source).partition("?")[0]
+
+
 def _opening(source: str) -> tuple[str, str | None, dict[str, str]]:
     """Returns FFmpeg's name for the source, its format, and its options."""
     if source == "-":
@@ -45,7 +50,8 @@ def _opening(source: str) -> tuple[str, str | None, dict[str, str]]:
         rate = {"framerate": "30"} if sys.platform == "darwin" else {}
         return device, _CAMERA_FORMATS.get(sys.platform), rate
     raise UserError(
-        f"{source}: no such file; give a file, a URL, a camera's number, or - for a pipe"
+        f"{_without_secrets(source)}: no such file; give a file, a URL, a camera's number, "
+        "or - for a pipe"
     )
 
 
@@ -64,7 +70,7 @@ class LiveSource:
     layout: Layout
 
     def __init__(self, source: str, patience: float, every_frame: bool = False) -> None:
-        self.name = "standard input" if source == "-" else re.sub(r"(?<=//)[^/]*@|\?.*", "", source)
+        self.name = "standard input" if source == "-" else _without_secrets(source)
         self._opening, self._patience, self._every_frame = _opening(source), patience, every_frame
         self._changed = threading.Condition()
         self._newest: tuple[int, Frame] | None = None
@@ -125,7 +131,12 @@ class LiveSource:
                     raise UserError(f"{self.name}: ended before its first frame")
                 self.layout = Layout(stream, first, self.name)
                 frames = itertools.chain([first], decoded)
-                yield from self.layout.frames((frame.time, frame) for frame in frames)
+                # For a format with no clock, such as MJPEG, FFmpeg makes up 25 frames a second.
+                clockless = container.format.flags & av.format.Flags.no_timestamps.value
+                clockless = clockless or container.format.name.endswith("_pipe")
+                by_arrival = clockless and not self._every_frame
+                stamped = ((time.monotonic() if by_arrival else f.time, f) for f in frames)
+                yield from self.layout.frames(stamped, restart=0.2)
         except (av.FFmpegError, OSError) as error:
             cause = error.strerror or first_line(error)
             raise UserError(f"{self.name}: {what} ({cause}); check the source") from None

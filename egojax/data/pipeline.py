@@ -49,7 +49,8 @@ class Augmenter:
     def __call__(self, clip: Clip, rng: np.random.Generator) -> Example:
         frames = random_window(clip, self.preprocessing, self.dataset.index.fps, rng)
         gaze = target_gaze(self.dataset, clip, frames, self.preprocessing)
-        points = gaze.position[gaze.tracked & self.follow_gaze]
+        # A crop around later gaze would give that gaze away.
+        points = gaze.position[gaze.tracked & (self.follow_gaze and not self.preprocessing.horizon)]
         view = random_view(clip.size, self.preprocessing, points, rng, self.most_zoom, self.flip)
         return read_example(self.dataset, clip, frames, view, self.preprocessing)
 

@@ -16,6 +16,7 @@ from egojax.evaluation.distances import compared
 from egojax.evaluation.evaluating import evaluate, open_split
 from egojax.evaluation.gaze import errors_by_recording
 from egojax.inference.model import load
+from egojax.models.heads.gaze_readout import without_optional_blocks
 from egojax.system.buckets import PathLike
 
 _ACTION_SCORES = ("mean_class_accuracy", "top1", "top5")
@@ -54,8 +55,8 @@ def evaluate_folds(
             raise UserError(f"{path}: is for {split}, as {other} is; give each fold once")
         tested[key] = path
         places[str(folder) if folders[1:] else split] = path, folder, data.clips(split)
-        spec = model.config
-        kinds.add(repr((data.index.name, spec.architecture, spec.settings, spec.preprocessing)))
+        spec, settings = model.config, without_optional_blocks(model.config.settings)
+        kinds.add(repr((data.index.name, spec.architecture, settings, spec.preprocessing)))
         if len(kinds) > 1:
             raise UserError(f"{path}: its model or dataset differs from that of {models[0]}")
     labelled = data.splits_with_actions()

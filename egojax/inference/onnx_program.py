@@ -52,22 +52,21 @@ def write_onnx(model: Model, folder: Path) -> None:
     """A live model takes a frame and its state. Any other takes a batch of one clip."""
     serve: Program = functools.partial(serve_clips, model.task)
     serve, inputs = _live_case(model) if model.task.is_live else (serve, example_clip(model.task))
-    expected = jax.device_get(jax.jit(serve)(model.variables, inputs))
-    folder.mkdir()
+    weights = jax.device_get(model.variables)
     with plain_operators():
-        traced = jax.make_jaxpr(
-            lambda *arrays: jax.tree.leaves(
-                serve(jax.device_get(model.variables), dict(zip(inputs, arrays, strict=True)))
-            )
-        )(*inputs.values())
+        traced, shapes = jax.make_jaxpr(functools.partial(serve, weights), return_shape=True)(
+            inputs
+        )
     try:
-        graph = _converted(traced, list(inputs), sorted(expected))
+        graph = _converted(traced, sorted(inputs), sorted(shapes))  # As JAX orders a dict.
+        expected = jax.device_get(jax.jit(serve)(model.variables, inputs))
         _check(graph, inputs, expected)
     except Exception as error:  # The converter and the runtime have many kinds.
         raise UserError(
             f"{model.name}: {model.config.architecture!r} cannot be converted to ONNX "
             f"({first_line(error)}); use --stablehlo or --saved-model"
         ) from None
+    folder.mkdir()
     (folder / "model.onnx").write_bytes(graph)
     write_test_case(folder, inputs, expected)
     write_signature(model, folder, inputs, expected, batched=False)

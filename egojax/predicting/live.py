@@ -67,7 +67,7 @@ class LiveRun:
                         draw(frame, gaze)
                     self.answered, self.skipped = self.answered + 1, gaze.frame - self.answered
                     emit(_line(gaze, how.horizon))
-            except (UserError, KeyboardInterrupt, BrokenPipeError) as error:
+            except (Exception, KeyboardInterrupt) as error:
                 if not self.answered:
                     raise
                 failure = error

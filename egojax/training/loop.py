@@ -186,8 +186,10 @@ class _Trainer:
     def _after_step(self, step: int, progress: Progress) -> None:
         recipe, last = self.plan.recipe, step == self.plan.steps
         validating = self.plan.validates_at(step)
-        # On cached features, taking the steps again costs less than saving the encoder.
-        saving = step % recipe.checkpoint_every == 0 or (validating and not self.plan.cached)
+        # On cached features, taking the steps again costs less than saving the encoder. The first
+        # validation still saves, since a run with a best model must be one that can resume.
+        cheap = self.plan.cached and self._validator.lines
+        saving = step % recipe.checkpoint_every == 0 or (validating and not cheap)
         if saving or validating or last or progress.stop or step % recipe.log_every == 0:
             line = {"step": step, **progress.line()}
             if self.logs:

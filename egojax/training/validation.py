@@ -7,6 +7,9 @@ import dataclasses
 import statistics
 from typing import Any
 
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from egojax.errors import UserError
 from egojax.evaluation.evaluators import evaluators_for
 from egojax.evaluation.passes import Scoring
 from egojax.inference.model import Model
@@ -38,10 +41,12 @@ class Validator:
         if any(line["step"] == step for line in self.lines):
             return
         line, model, spec = self._scored(step, scoring)
-        if simpler := without_optional_blocks(spec.settings, model.variables):
-            alone = dataclasses.replace(spec, settings=simpler[0])
+        if (settings := without_optional_blocks(spec.settings)) != spec.settings:
+            alone = dataclasses.replace(spec, settings=settings)
             self._per_frame = self._per_frame or Model(alone, {}, name=model.name)
-            self._per_frame.variables = simpler[1]
+            paths = flatten_dict(self._per_frame.task.variable_shapes())
+            weights = flatten_dict(model.variables)
+            self._per_frame.variables = unflatten_dict({path: weights[path] for path in paths})
             other = self._scored(step, dataclasses.replace(scoring, model=self._per_frame))
             line["score"] -= _MARGIN * abs(line["score"])
             if not (uses_time := line["score"] > other[0]["score"]):
@@ -61,6 +66,11 @@ class Validator:
         model, scores = scoring.model, dict[str, Any]()
         for evaluator in evaluators_for(model.task).values():
             scores |= evaluator.validate(scoring)
+        if self._metrics.keys() - scores.keys():
+            raise UserError(
+                f"{scoring.data.folder}: the validation footage has no gaze to score; lower "
+                "input.horizon, or change validation.share"
+            )
         spec = dataclasses.replace(model.config, threshold=scores.pop("threshold", None))
         score = statistics.mean(sign * scores[name] for name, sign in self._metrics.items())
         return {"step": step, "score": score, **scores}, model, spec
@@ -70,8 +80,8 @@ class Validator:
         best = max(self.lines, key=lambda line: line["score"])
         figures = ", ".join(f"{name.replace('_', ' ')} {best[name]:.3f}" for name in self._metrics)
         ending = {
-            0: "; earlier frames did not help, so it sees each frame alone",
-            1: "; it uses time",
+            0: "; earlier frames did not help, so that model sees each frame alone",
+            1: "; that model uses time",
         }
         told = f"step {best['step']} did best on the validation footage, with {figures}"
         return told + ending.get(best.get("uses_time"), "")

@@ -1,6 +1,7 @@
 """`egojax live` on real streams, which the tests serve on 127.0.0.1."""
 
 import contextlib
+import itertools
 import json
 import os
 import signal
@@ -8,10 +9,12 @@ import socket
 import subprocess
 import threading
 import time
+from types import SimpleNamespace
 
 import av
 import numpy as np
 import pytest
+import simplejpeg
 
 from egojax.cli import main
 from egojax.data.live_source import LiveSource
@@ -101,6 +104,23 @@ def test_a_stream_may_be_joined_midway_and_lose_packets(causal_folder, video, ca
     assert status == 0 and 20 <= len(lines) < 40
 
 
+def test_mjpeg_is_timed_by_its_arrival(monkeypatch):
+    jpeg = simplejpeg.encode_jpeg(noise(1)[0])
+    part = b"--ffmpeg\r\nContent-type: image/jpeg\r\nContent-length: %d\r\n\r\n" % len(jpeg)
+    clock = SimpleNamespace(monotonic=itertools.count(500, 0.1).__next__)
+    monkeypatch.setattr("egojax.data.live_source.time", clock)
+    with served((part + jpeg + b"\r\n") * 30 + b"--ffmpeg\r\n", then_hang=True) as url:
+        number, frame = next(each for each in LiveSource(url, 30) if each[0] >= 20)
+    assert frame.time == pytest.approx(number / 10)
+
+
+def test_a_clock_that_restarts_goes_on(video):
+    short = video.read_bytes()
+    with served(short + short) as url:
+        times = [frame.time for _, frame in LiveSource(url, 30, every_frame=True)]
+    np.testing.assert_allclose(times, np.arange(80) / 25, atol=1e-6)
+
+
 def test_a_stall_is_reported_and_the_overlay_is_kept(causal_folder, video, tmp_path, capfd):
     with served(video.read_bytes(), then_hang=True) as url:
         words = url, "--timeout=1", "--every-frame", f"--overlay={tmp_path}/o.mp4"
@@ -120,6 +140,7 @@ def test_bad_sources_are_named(causal_folder, run, video, tmp_path, capfd):
                 f"http://{closed}/a: could not be opened",
             ),
             ([text, overlay], f"{text}: could not be opened"),
+            (["rtsp:/me:pa/secret@a/b"], "rtsp:/a/b: no such file"),
             (["missing.mp4"], "missing.mp4: no such file"),
             (["file://a.mp4"], "not a stream's protocol"),
             ([video, f"--overlay={video}"], "a new .mp4 file"),
@@ -132,7 +153,7 @@ def test_bad_sources_are_named(causal_folder, run, video, tmp_path, capfd):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGHUP])
 def test_ctrl_c_leaves_a_playable_overlay(causal_folder, video, tmp_path, stop):
     words = [EGOJAX, "live", causal_folder, "-", "--every-frame", f"--overlay={tmp_path}/o.mp4"]
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)

@@ -129,8 +129,11 @@ def test_eval_and_predict_agree_on_the_same_pictures(recording_data, tmp_path):
 
 
 def test_folds_of_one_recording_are_guarded_and_pooled(
-    live_run, recording, recording_data, tiny_dinov2, tmp_path
+    live_run, recording, recording_data, tiny_dinov2, tmp_path, monkeypatch
 ):
+    # One of the two runs keeps its blocks, and the other does not.
+    margin = 9 if egojax.load(live_run).task.remembered_steps else -9
+    monkeypatch.setattr("egojax.training.validation._MARGIN", margin)
     egojax.prepare("recordings", recording.parent, data_dir=tmp_path)
     with pytest.raises(UserError, match="was trained on"):
         egojax.evaluate(live_run, data_dir=tmp_path)

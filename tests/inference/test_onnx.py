@@ -2,13 +2,16 @@ import json
 import subprocess
 import sys
 
+import jax
 import numpy as np
 import pytest
 
 import egojax
 from egojax import UserError
 from egojax.cli import main
-from tests.helpers import noise
+from egojax.tasks.build import build
+from egojax.training.recipe import model_spec
+from tests.helpers import noise, tiny_config
 
 pytestmark = pytest.mark.onnx
 CALLER = """
@@ -56,16 +59,22 @@ def test_a_live_model_runs_in_onnx_runtime_without_jax(request, fixture, tmp_pat
     assert (signature["resize_filter"], signature["antialias"]) == ("bicubic", True)
 
 
-@pytest.mark.parametrize("fixture", ["model", "action_model"])
-def test_the_papers_models_export(request, fixture, tmp_path):
+def test_another_model_exports_for_a_clip(tiny_dinov2, tmp_path):
     import onnxruntime
 
-    model = request.getfixturevalue(fixture)
+    model = egojax.load(tiny_dinov2)
     folder = egojax.export(model, tmp_path / "out", onnx=True) / "onnx"
-    inputs = {name: x[:, ::-1] for name, x in np.load(folder / "test_input.npz").items()}
-    expected = model(**inputs)
-    results = onnxruntime.InferenceSession(folder / "model.onnx").run(list(expected), inputs)
-    assert_close(dict(zip(expected, results, strict=True)), expected)
+    inputs = {"rgb": noise(1, 224, 224, seed=1)[None]}
+    (features,) = onnxruntime.InferenceSession(folder / "model.onnx").run(["features"], inputs)
+    assert_close({"features": features}, model(**inputs))
+
+
+def test_a_model_that_the_converter_cannot_take_is_refused_by_name(tmp_path):
+    spec = model_spec(tiny_config())
+    zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, "f"), build(spec).variable_shapes())
+    with pytest.raises(UserError, match="'glc' cannot be converted to ONNX"):
+        egojax.export(egojax.Model(spec, zeros), tmp_path / "out", onnx=True)
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_graph_that_differs_is_refused_by_name(causal_model, tmp_path, monkeypatch):

@@ -125,6 +125,11 @@ def test_the_blocks_are_kept_only_if_they_clearly_help(
     )
 
 
+def test_a_run_that_has_a_best_model_can_resume(train, tmp_path):
+    train(steps=6, **{"validation.every": 2, "model.gaze_head.blocks": 0})
+    assert sorted(path.name for path in tmp_path.glob("run/checkpoints/*")) == ["2", "6"]
+
+
 def test_cached_features_train_as_the_encoder_does(train, tmp_path):
     for name, cached in (("cached", True), ("plain", False)):
         train(name, steps=3, log_every=1, cache_features=cached, **{"validation.every": 3})

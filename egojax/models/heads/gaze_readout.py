@@ -133,11 +133,9 @@ class GazeReadout(nn.Module):
         return outputs
 
 
-def without_optional_blocks(settings: Mapping[str, Any], variables: Any) -> tuple[Any, Any] | None:
-    """Returns the settings and the variables of the per-frame model within one that has them."""
+def without_optional_blocks(settings: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Returns a model's settings as they are if validation drops its blocks."""
     head = settings.get("gaze_head") or {}
-    if not (head.get("name") == "gaze_readout" and head.get("blocks") and head.get("optional")):
-        return None
-    kept = {name: variables["params"]["gaze_head"][name] for name in ("kernel", "prior")}
-    params = variables["params"] | {"gaze_head": kept}
-    return {**settings, "gaze_head": head | {"blocks": 0}}, variables | {"params": params}
+    if head.get("name") == "gaze_readout" and head.get("optional"):
+        return {**settings, "gaze_head": head | {"blocks": 0}}
+    return settings
