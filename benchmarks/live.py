@@ -63,13 +63,13 @@ def measure(model: Path, video: Path, minutes: float, more: list[str]) -> dict[s
         with psutil.Popen(words, stdout=subprocess.PIPE) as job:
             for line in job.stdout:
                 frame = json.loads(line)["frame"]
-                delays.append((frame // (60 * FPS), time.perf_counter() - sent[frame]))
+                delays.append((frame, time.perf_counter() - sent[frame]))
                 if (tenth := 10 * frame // frames) not in memory:
                     memory[tenth] = round(job.memory_info().rss / 1e6)
-    minute, milliseconds = np.array(delays).T * [[1], [1000]]
+    first, (minute, milliseconds) = delays[0][0], np.array(delays).T * [[1 / 60 / FPS], [1000]]
     return {
-        "answers a second": round(len(delays) / (sent[-1] - sent[0] + 1 / FPS), 1),
-        "skipped": frames - len(delays),
+        "seconds to the first answer": round(first / FPS + delays[0][1], 2),
+        "answers a second after that": round(len(delays) / (sent[-1] - sent[first] + 1 / FPS), 1),
         "delay in ms, median and 95%": np.percentile(milliseconds, [50, 95]).round(1).tolist(),
         "share within 50 ms": round(np.mean(milliseconds <= 50), 3),
         "answers in each minute": np.bincount(minute.astype(int)).tolist(),

@@ -20,7 +20,7 @@ from egojax.errors import UserError, first_line
 _PROTOCOLS = "http,https,tcp,tls,udp,rtp,rtsp,rtsps,srtp,rtmp,rtmps,srt,crypto"
 _CAMERA_FORMATS = {"linux": "v4l2", "darwin": "avfoundation", "win32": "dshow"}
 # By default FFmpeg studies five seconds of a stream before it gives the first frame.
-_QUICK_START = {"analyzeduration": "100000", "fpsprobesize": "0"}
+_QUICK_START = {"analyzeduration": "100000", "fpsprobesize": "0", "probesize": "400000"}
 
 
 def is_stored(source: str) -> bool:

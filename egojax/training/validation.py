@@ -22,7 +22,7 @@ from egojax.weights.finding import BEST_FOLDER
 from egojax.weights.storage import saved_steps
 
 # By which optional blocks must score better. On little footage they often win by less, by chance.
-_MARGIN = 0.05
+_MARGIN = 0.1
 
 
 class Validator:

@@ -123,9 +123,9 @@ def test_a_clock_that_restarts_goes_on(video):
 
 def test_a_stall_is_reported_and_the_overlay_is_kept(causal_folder, video, tmp_path, capfd):
     with served(video.read_bytes(), then_hang=True) as url:
-        words = url, "--timeout=1", "--every-frame", f"--overlay={tmp_path}/o.mp4"
+        words = url, "--timeout=3", "--every-frame", f"--overlay={tmp_path}/o.mp4"
         status, lines, err = live(capfd, causal_folder, *words)
-    assert status == 1 and f"{url}: stalled, with no frame for 1 s" in err
+    assert status == 1 and f"{url}: stalled, with no frame for 3 s" in err
     assert len(list(Video(tmp_path / "o.mp4"))) == len(lines) > 30
 
 

@@ -105,7 +105,7 @@ def test_the_runs_folder_means_its_best_step(train, tmp_path, monkeypatch):
     assert_same_weights(egojax.load(run), egojax.load(run / "checkpoints/6"))
 
 
-@pytest.mark.parametrize(("with_blocks", "uses_time"), [(0.098, 0), (0.09, 1)])
+@pytest.mark.parametrize(("with_blocks", "uses_time"), [(0.093, 0), (0.088, 1)])
 def test_the_blocks_are_kept_only_if_they_clearly_help(
     train, tmp_path, monkeypatch, with_blocks, uses_time
 ):
