@@ -1,4 +1,4 @@
-"""A stand-in for the Hugging Face Hub on this machine, and a tiny DINOv2 in its layout."""
+"""A stand-in for the Hugging Face Hub on this machine, and tiny encoders in its layout."""
 
 import hashlib
 import http.server
@@ -11,11 +11,60 @@ import safetensors.numpy
 
 SMALL = "facebook/dinov2-with-registers-small"
 COMMIT = "0d9846e56b43a21fa46d7f3f5070f0506a5795a9"
+SOMETHING = "facebook/vjepa2-vitl-fpc16-256-ssv2@4aa02df83918538fc21cfaf576382fa20e489a80"
+
+
+def random_state(shapes, layers):
+    rng = np.random.default_rng(0)
+    for name, shape in layers.items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+    state = {name: rng.normal(0, 0.3, shape).astype("f") for name, shape in shapes.items()}
+    return state | {k: 1 + array for k, array in state.items() if re.search("norm.?.weight", k)}
+
+
+def write_model(folder, state, config):
+    folder.mkdir(parents=True)
+    safetensors.numpy.save_file(state, folder / "model.safetensors", {"format": "pt"})
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder
+
+
+def write_tiny_vjepa2(folder, classes=12, width=28):
+    """With no classes it has no pooler. A head's 14 channels leave two that are not turned."""
+    prefix, square, last = "vjepa2." * bool(classes), (width, width), "pooler.cross_attention_layer"
+    layers = {
+        f"{prefix}encoder.embeddings.patch_embeddings.proj": (width, 3, 2, 16, 16),
+        f"{prefix}encoder.layernorm": (width,),
+    }
+    own = "norm", [f"attention.{name}" for name in ("query", "key", "value", "proj")]
+    blocks = {f"{prefix}encoder.layer.{i}": own for i in range(2)}
+    if classes:
+        blocks[last] = "layer_norm", [f"cross_attn.{name}_proj" for name in "qkv"]
+        blocks["pooler.self_attention_layers.0"] = (
+            "layer_norm",
+            [f"self_attn.{name}_proj" for name in ("q", "k", "v", "out")],
+        )
+        layers["classifier"] = classes, width
+    for block, (norm, projections) in blocks.items():
+        layers |= {f"{block}.{norm}{n}": (width,) for n in (1, 2)}
+        layers |= {f"{block}.mlp.fc1": (4 * width, width), f"{block}.mlp.fc2": (width, 4 * width)}
+        layers |= {f"{block}.{name}": square for name in projections}
+    shapes = {f"{prefix}predictor.proj.bias": (width,)}
+    shapes |= {"pooler.query_tokens": (1, 1, width)} if classes else {}
+    state = random_state(shapes, layers)
+    state[f"{prefix}encoder.embeddings.patch_embeddings.proj.weight"] *= 0.1
+    config = {
+        **{"model_type": "vjepa2", "hidden_size": width, "num_attention_heads": 2, "mlp_ratio": 4},
+        **{"num_hidden_layers": 2, "num_pooler_layers": 1, "pred_num_hidden_layers": 0},
+        **{"patch_size": 16, "crop_size": 64, "frames_per_clip": 4},
+        "architectures": ["VJEPA2ForVideoClassification" if classes else "VJEPA2Model"],
+        **({"id2label": {n: f"Doing [thing {n}]" for n in range(classes)}} if classes else {}),
+    }
+    return write_model(folder, state, config)
 
 
 def write_tiny_dinov2(folder, registers=4, width=16, depth=2, patch=14, side=5):
     """Its first three channels are a patch's colour, so that a head has something to read."""
-    rng = np.random.default_rng(0)
     shapes = {
         "embeddings.cls_token": (1, 1, width),
         "embeddings.mask_token": (1, width),
@@ -32,10 +81,7 @@ def write_tiny_dinov2(folder, registers=4, width=16, depth=2, patch=14, side=5):
         layers |= {f"{prefix}mlp.fc1": (4 * width, width), f"{prefix}mlp.fc2": (width, 4 * width)}
         for name in ("attention.query", "attention.key", "attention.value", "output.dense"):
             layers[f"{prefix}attention.{name}"] = width, width
-    for name, shape in layers.items():
-        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
-    state = {name: rng.normal(0, 0.3, shape).astype("f") for name, shape in shapes.items()}
-    state |= {name: 1 + array for name, array in state.items() if re.search("norm.?.weight", name)}
+    state = random_state(shapes, layers)
     patches = state["embeddings.patch_embeddings.projection.weight"]
     patches *= 0.02
     patches[:3] += np.eye(3)[..., None, None] / patch**2
@@ -45,10 +91,7 @@ def write_tiny_dinov2(folder, registers=4, width=16, depth=2, patch=14, side=5):
         **{"hidden_size": width, "num_hidden_layers": depth, "num_attention_heads": 2},
         **{"mlp_ratio": 4, "patch_size": patch, "image_size": side * patch},
     }
-    folder.mkdir(parents=True)
-    safetensors.numpy.save_file(state, folder / "model.safetensors", {"format": "pt"})
-    (folder / "config.json").write_text(json.dumps(config))
-    return folder
+    return write_model(folder, state, config)
 
 
 class Hub(http.server.BaseHTTPRequestHandler):

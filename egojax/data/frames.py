@@ -88,14 +88,14 @@ class Layout:
             restart: A clock that goes back by more than these seconds has started anew.
         """
         converter = _RgbConverter()
-        origin, previous = None, -1 / self.fps
+        origin, previous, gap = None, -1 / self.fps, 1 / self.fps
         for stamp, frame in stamped:
-            time = expected = previous + 1 / self.fps
+            time = previous + 1 / self.fps
             if stamp is not None:
                 if origin is None or stamp - origin < previous - restart:
-                    origin = stamp - expected
+                    origin = stamp - (previous + gap)  # A stream's nominal rate is often a guess.
                 time = max(stamp - origin, previous + 1e-4)
-            previous = time
+            previous, gap = time, time - previous
             yield Frame(time, functools.partial(self._to_rgb, converter, frame))
 
     def _to_rgb(

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     Points = Float[np.ndarray, "*points 2"]
 
 Pair = tuple[int, int]
+_ANTIALIASED = {"triangle": PIL.Image.Resampling.BILINEAR, "bicubic": PIL.Image.Resampling.BICUBIC}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,8 +38,10 @@ class View:
         """Returns the view's pixels. Bilinear is not antialiased, as the papers' weights expect."""
         height, width, channels = image.shape
         out = np.empty((*self.size[::-1], channels), np.uint8) if out is None else out
-        if self.resize_filter == "bicubic" and channels == 3:
-            resized = PIL.Image.fromarray(image).resize(self.resized, PIL.Image.Resampling.BICUBIC)
+        if self.resize_filter in _ANTIALIASED and channels == 3:
+            resized = PIL.Image.fromarray(image).resize(
+                self.resized, _ANTIALIASED[self.resize_filter]
+            )
             image, (width, height) = np.asarray(resized), self.resized
         if (width, height) == self.resized:
             (x, y), (across_size, down_size) = self.offset, self.size

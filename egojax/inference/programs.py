@@ -85,7 +85,7 @@ def write_signature(
     signature = {
         **{"format": FORMAT, "jax": jax.__version__, "dtype": model.dtype, **more},
         **{name: getattr(how, name) for name in names},
-        "antialias": how.resize_filter == "bicubic",
+        "antialias": how.resize_filter != "bilinear",
         "inputs": {name: described(array) for name, array in inputs.items()},
         "outputs": {name: described(array) for name, array in outputs.items()},
     }

@@ -13,7 +13,9 @@ from egojax.models.encoders.base import Encoder
 from egojax.models.encoders.dinov2 import Dinov2
 from egojax.models.encoders.i3d import I3d
 from egojax.models.encoders.mvit import MViT
+from egojax.models.encoders.vjepa2 import VJepa2
 from egojax.models.heads.attention import AttentionHead
+from egojax.models.heads.attentive_pooler import AttentivePooler
 from egojax.models.heads.class_token import ClassTokenHead
 from egojax.models.heads.gaze_network import GazeNetwork
 from egojax.models.heads.gaze_readout import GazeReadout
@@ -49,10 +51,11 @@ class Registry(dict[str, Any]):
         )
 
 
-ENCODERS = Registry("encoder", dinov2=Dinov2, i3d=I3d, mvit=MViT)
+ENCODERS = Registry("encoder", dinov2=Dinov2, i3d=I3d, mvit=MViT, vjepa2=VJepa2)
 HEADS = Registry(
     "head",
     attention=AttentionHead,
+    attentive_pooler=AttentivePooler,
     class_token=ClassTokenHead,
     gaze_network=GazeNetwork,
     gaze_readout=GazeReadout,

@@ -26,7 +26,7 @@ class Source(NamedTuple):
     Attributes:
         keys: Their arrays that it joins.
         part: Which of how many equal parts of that it is.
-        sizes: The lengths of all but the last of `keys`, given the encoder.
+        sizes: The lengths of all but the last of `keys`, given the encoder, unless all are equal.
     """
 
     keys: tuple[str, ...]
@@ -40,8 +40,8 @@ class Source(NamedTuple):
         return self.conversion.read(np.split(joined, parts)[which])
 
     def write(self, array: np.ndarray, encoder: Any) -> StateDict:
-        pieces = np.split(self.conversion.write(array), np.cumsum(self.sizes(encoder), dtype=int))
-        return dict(zip(self.keys, pieces, strict=True))
+        ends = np.cumsum(self.sizes(encoder), dtype=int).tolist() or len(self.keys)
+        return dict(zip(self.keys, np.split(self.conversion.write(array), ends), strict=True))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,7 +73,10 @@ class WeightTable:
     added: str = OUTSIDE_ENCODER
 
 
-def by_rules(*rules: tuple[str, str, Conversion]) -> Callable[[str], Source | None]:
+Rule = tuple[str, str, Conversion]
+
+
+def by_rules(*rules: Rule) -> Callable[[str], Source | None]:
     """Makes a table's `source_of`.
 
     Args:
@@ -89,6 +92,19 @@ def by_rules(*rules: tuple[str, str, Conversion]) -> Callable[[str], Source | No
         return None
 
     return source_of
+
+
+def linear_rules(ours: str, *theirs: str) -> list[Rule]:
+    """Returns the rules of a linear layer, which may join several of theirs."""
+    return [
+        (f"{ours}/{leaf}", " ".join(f"{name}.{end}" for name in theirs), conversion)
+        for leaf, end, conversion in (("kernel", "weight", LINEAR), ("bias", "bias", SAME))
+    ]
+
+
+def norm_rules(ours: str, theirs: str) -> list[Rule]:
+    """Returns the rules of a LayerNorm."""
+    return [(f"{ours}/scale", f"{theirs}.weight", SAME), (f"{ours}/bias", f"{theirs}.bias", SAME)]
 
 
 SAME = Conversion(np.asarray)

@@ -16,6 +16,7 @@ from egojax.models.encoders.i3d import I3d
 from egojax.models.encoders.mvit import MViT
 from egojax.models.gaze_attention import gaze_attention
 from egojax.models.registry import Registry, compose
+from egojax.models.vjepa_action import vjepa_action
 from egojax.models.weight_tables import OUTSIDE_ENCODER, WeightTable
 from egojax.tasks import ActionTask, ClassificationTask, GazeTask, JointTask, Task
 from egojax.tasks.spec import ModelSpec
@@ -35,6 +36,7 @@ ARCHITECTURES = Registry(
     "architecture",
     composed=Architecture(compose),
     live_gaze=Architecture(compose, GazeTask),
+    vjepa_action=Architecture(vjepa_action),
     glc=Architecture(glc.glc, GazeTask, MViT.weights),
     glc_action=Architecture(glc.glc_action, ClassificationTask, MViT.weights),
     joint=Architecture(
@@ -72,10 +74,17 @@ def make_module(architecture: str, settings: Mapping[str, Any], **offered: Any) 
 
 
 def weight_table(spec: ModelSpec) -> WeightTable:
-    """Returns the table that came with the architecture, or else with its encoder."""
-    return ARCHITECTURES[spec.architecture].weights or dataclasses.replace(
-        make_module(spec.architecture, spec.settings).parts.encoder.weights,
-        files=None,
+    """Returns the table that came with the architecture, or else those of its parts, joined."""
+    if table := ARCHITECTURES[spec.architecture].weights:
+        return table
+    encoder, *heads = filter(
+        None, vars(make_module(spec.architecture, spec.settings).parts).values()
+    )
+    tables = [part.weights for part in (encoder, *heads) if hasattr(part, "weights")]
+    return dataclasses.replace(
+        encoder.weights,
+        source_of=lambda path: next(filter(None, (t.source_of(path) for t in tables)), None),
+        files=encoder.weights.files if 0 < len(heads) < len(tables) else None,
         added=OUTSIDE_ENCODER,
     )
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 FRAMINGS = ("centre", "whole")
-RESIZE_FILTERS = ("bilinear", "bicubic")
+RESIZE_FILTERS = ("bilinear", "triangle", "bicubic")
 # What format 1, which lacked these fields, meant.
 _SINCE_FORMAT_2 = {
     **{"resize_filter": "bilinear", "horizon": 0.0},
@@ -34,7 +34,8 @@ class Preprocessing:
         flow_bound: Flow is clipped at this many of those pixels.
         pixel_mean: Subtracted from pixels in 0..1: one number, or one for each channel.
         pixel_deviation: Divides them after that.
-        resize_filter: `bilinear`, with no antialiasing, or `bicubic`, with it.
+        resize_filter: `bilinear` has no antialiasing. `triangle` is bilinear with it, and
+            `bicubic` has it too.
         horizon: Each frame's heatmap is for the gaze this many seconds later, in the coordinates
             of that later frame.
     """

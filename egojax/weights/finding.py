@@ -68,7 +68,7 @@ def _next_step(path: Path) -> str:
 
 def read_spec(folder: Path) -> ModelSpec:
     """Returns the spec of a folder that `find_model` has returned."""
-    return hub.encoder_spec(folder) if hub.has_hub_layout(folder) else storage.read_spec(folder)
+    return (hub if hub.has_hub_layout(folder) else storage).read_spec(folder)
 
 
 def read_model(folder: Path) -> tuple[ModelSpec, Variables]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 import re
 from pathlib import Path
@@ -10,14 +11,13 @@ from typing import Any
 from tqdm import tqdm
 
 from egojax.errors import UserError, first_line
-from egojax.models.registry import ENCODERS
+from egojax.models.registry import ENCODERS, HEADS
 from egojax.tasks.spec import ModelSpec, Preprocessing
 from egojax.weights.storage import SPEC_FILE
 
 SCHEME = "hf://"
 CONFIG_FILE, WEIGHTS_FILE = "config.json", "model.safetensors"
 _NAME = re.compile(r"hf://([\w.-]+/[\w.-]+)(?:@([\w./-]+))?")
-_SIZE = 224
 
 
 def is_on_hub(source: object) -> bool:
@@ -56,7 +56,7 @@ def download(source: object) -> Path:
                     repo, revision=folder.name, allow_patterns=weights, tqdm_class=tqdm
                 )
             return folder
-        encoder_spec(folder, name)  # A model that egojax lacks is refused before its download.
+        read_spec(folder, name)  # A model that egojax lacks is refused before its download.
         return fetch(WEIGHTS_FILE, folder.name).parent
     except errors.RevisionNotFoundError:
         raise UserError(f"{name}: the Hub has no such revision; check what follows the @") from None
@@ -92,18 +92,31 @@ def has_hub_layout(folder: Path) -> bool:
     return (folder / CONFIG_FILE).is_file() and (folder / WEIGHTS_FILE).exists()
 
 
-def encoder_spec(folder: Path, name: object = None) -> ModelSpec:
-    """Returns the model that the folder's `config.json` describes: an encoder with no head."""
+def read_spec(folder: Path, name: object = None) -> ModelSpec:
+    """Returns the model that the folder's `config.json` describes."""
     try:
         config = json.loads((folder / CONFIG_FILE).read_bytes())
         kind = config["model_type"]
         for key, encoder in ENCODERS.items():
             if kind in encoder.hub_types:
                 settings = {"encoder": {"name": key, **encoder.settings_from_hub(config)}}
-                how = Preprocessing(1, 1, size=_SIZE, framing="whole", **encoder.pixel_settings())
-                return ModelSpec("composed", settings, how)
+                how = Preprocessing(**encoder.input_from_hub(config), **encoder.pixel_settings())
+                return _with_classifier(ModelSpec("composed", settings, how), config)
         known = [each for encoder in ENCODERS.values() for each in encoder.hub_types]
-        cause = f"it is a {kind!r} model, and egojax reads {' and '.join(known)}"
+        cause = f"it is a {kind!r} model, and egojax reads {', '.join(known)}"
     except (ValueError, LookupError, TypeError) as error:
         cause = f"{type(error).__name__}: {first_line(error)}"
     raise UserError(f"{name or folder / CONFIG_FILE}: egojax cannot build this model ({cause})")
+
+
+def _with_classifier(spec: ModelSpec, config: dict[str, Any]) -> ModelSpec:
+    for key, head in HEADS.items():
+        if set(getattr(head, "hub_types", ())) & set(config.get("architectures") or ()):
+            names = config["id2label"]
+            settings = {
+                **spec.settings,
+                "action_head": {"name": key, **head.settings_from_hub(config)},
+            }
+            classes = tuple(str(names[str(number)]) for number in range(len(names)))
+            return dataclasses.replace(spec, settings=settings, classes=classes)
+    return spec

@@ -19,7 +19,7 @@ class Encoder(nn.Module):
     Attributes:
         pixel_mean: Of its pretraining images in 0..1: one number, or one for each channel.
         pixel_deviation: Their standard deviation, likewise.
-        resize_filter: `bilinear`, with no antialiasing, or `bicubic`, with it.
+        resize_filter: `bilinear`, with no antialiasing, or `triangle` or `bicubic`, with it.
         per_frame: Whether each frame's tokens depend on that frame alone.
         weights: Where its pretrained weights lie in their authors' files.
         hub_types: The values of `model_type` in a Hugging Face `config.json` that it can load.
@@ -49,3 +49,15 @@ class Encoder(nn.Module):
     def settings_from_hub(cls, config: Mapping[str, Any]) -> dict[str, Any]:
         """Returns its fields for such a `config.json`, or raises `ValueError`."""
         return {}
+
+    @classmethod
+    def input_from_hub(cls, config: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns the fields of `Preprocessing` for such a model, apart from `pixel_settings`."""
+        return {"frames": 1, "frame_stride": 1, "size": 224, "framing": "whole"}
+
+
+def require_hub_settings(config: Mapping[str, Any], assumed: Mapping[str, Any]) -> None:
+    """Raises `ValueError` if a `config.json` asks for another form than the one that is built."""
+    for name, value in assumed.items():
+        if config.get(name, value) != value:
+            raise ValueError(f"{name} is {config[name]!r}, and egojax's encoder has {value!r}")

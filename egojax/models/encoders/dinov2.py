@@ -10,11 +10,11 @@ import jax.numpy as jnp
 
 from egojax import ops
 from egojax.models.contract import Encoded
-from egojax.models.encoders.base import Encoder
-from egojax.models.encoders.vit import VitBlock
+from egojax.models.encoders.base import Encoder, require_hub_settings
+from egojax.models.encoders.vit import VitBlock, block_rules
 from egojax.models.initializers import small_normal
 from egojax.models.layers import LayerNorm, Linear, recomputed
-from egojax.models.weight_tables import LINEAR, SAME, Conversion, WeightTable, by_rules
+from egojax.models.weight_tables import SAME, Conversion, WeightTable, by_rules, norm_rules
 from egojax.ops.pointwise import at_least_float32
 
 if TYPE_CHECKING:
@@ -24,35 +24,18 @@ if TYPE_CHECKING:
 
 _PATCHES = Conversion(lambda array: array.transpose(2, 3, 1, 0).reshape(-1, len(array)))
 _ROWS = Conversion(lambda array: array[0])
-_BLOCK, _LAYER = r"encoder/block_(\d+)/", r"encoder.layer.\1."
-_LINEAR_LAYERS = {
-    "attention_in": [f"attention.attention.{role}" for role in ("query", "key", "value")],
-    "attention_out": ["attention.output.dense"],
-    "mlp_in": ["mlp.fc1"],
-    "mlp_out": ["mlp.fc2"],
-}
+_BLOCK, _LAYER = r"encoder/block_(\d+)", r"encoder.layer.\1"
+_PROJECTIONS = [f"attention.attention.{role}" for role in ("query", "key", "value")]
 _RULES = [
     ("encoder/patch_embedding/kernel", "embeddings.patch_embeddings.projection.weight", _PATCHES),
     ("encoder/patch_embedding/bias", "embeddings.patch_embeddings.projection.bias", SAME),
     ("encoder/class_token", "embeddings.cls_token", _ROWS),
     ("encoder/registers", "embeddings.register_tokens", _ROWS),
     ("encoder/positions", "embeddings.position_embeddings", _ROWS),
-    ("encoder/norm/scale", "layernorm.weight", SAME),
-    ("encoder/norm/bias", "layernorm.bias", SAME),
-    *(
-        (f"{_BLOCK}{branch}_{ours}", _LAYER + theirs.format(number), SAME)
-        for number, branch in enumerate(("attention", "mlp"), 1)
-        for ours, theirs in (
-            ("norm/scale", "norm{}.weight"),
-            ("norm/bias", "norm{}.bias"),
-            ("scale", "layer_scale{}.lambda1"),
-        )
-    ),
-    *(
-        (f"{_BLOCK}{ours}/{leaf}", " ".join(f"{_LAYER}{name}.{end}" for name in theirs), conversion)
-        for ours, theirs in _LINEAR_LAYERS.items()
-        for leaf, end, conversion in (("kernel", "weight", LINEAR), ("bias", "bias", SAME))
-    ),
+    *norm_rules("encoder/norm", "layernorm"),
+    *block_rules(_BLOCK, _LAYER, "norm{}", _PROJECTIONS, "attention.output.dense"),
+    (f"{_BLOCK}/attention_scale", f"{_LAYER}.layer_scale1.lambda1", SAME),
+    (f"{_BLOCK}/mlp_scale", f"{_LAYER}.layer_scale2.lambda1", SAME),
 ]
 _HUB_FIELDS = {
     "width": "hidden_size",
@@ -104,9 +87,7 @@ class Dinov2(Encoder):
 
     @classmethod
     def settings_from_hub(cls, config: Mapping[str, Any]) -> dict[str, Any]:
-        for name, value in _ASSUMED.items():
-            if config.get(name, value) != value:
-                raise ValueError(f"{name} is {config[name]!r}, and egojax's DINOv2 has {value!r}")
+        require_hub_settings(config, _ASSUMED)
         settings = {ours: int(config[theirs]) for ours, theirs in _HUB_FIELDS.items()}
         return settings | {"registers": int(config.get("num_register_tokens", 0))}
 
