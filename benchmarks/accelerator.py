@@ -67,7 +67,7 @@ def main() -> None:
     passed += [check_dinov2(), check_flow()]
     rows = [
         *run.DEVICE_ROWS,
-        *(["dinov2", "live"] if importlib.util.find_spec("transformers") else []),
+        *(["dinov2", "vjepa2", "live"] if importlib.util.find_spec("transformers") else []),
     ]
     run.main(["--rows", *rows, "--sizes", "large", *sys.argv[1:]])
     sys.exit(0 if all(passed) else 1)

@@ -13,11 +13,11 @@ import torch
 from benchmarks.batches import make_batch, random_variables
 from benchmarks.models import DEVICE
 from benchmarks.timing import Row, Work, peak_bytes
-from egojax.models import Dinov2
+from egojax.models import Dinov2, VJepa2
 from egojax.ops import outermost_jit
 from egojax.system.processes import usable_cores
 from egojax.tasks.build import build
-from egojax.tasks.spec import ModelSpec, Preprocessing
+from egojax.tasks.spec import ModelSpec, Preprocessing, numbered_classes
 
 
 def dinov2_spec(size: int = 224) -> ModelSpec:
@@ -25,10 +25,14 @@ def dinov2_spec(size: int = 224) -> ModelSpec:
     return ModelSpec("composed", {"encoder": {"name": "dinov2"}}, how)
 
 
+def _block_flops(tokens: int, width: int, hidden: int) -> float:
+    return 4 * tokens * width * (2 * width + hidden + tokens)
+
+
 def dinov2_flops(encoder: Dinov2, size: int) -> float:
     patches, width = (size // encoder.patch) ** 2, encoder.width
     tokens = patches + 1 + encoder.registers
-    block = 2 * tokens * width * ((4 + 2 * encoder.mlp_ratio) * width + 2 * tokens)
+    block = _block_flops(tokens, width, encoder.mlp_ratio * width)
     return encoder.depth * block + 2 * patches * 3 * encoder.patch**2 * width
 
 
@@ -64,7 +68,11 @@ def _onnx(peer: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> Work:
 
 
 def peers_of(
-    peer: torch.nn.Module, dtype: str, pixels: torch.Tensor, *resident: torch.Tensor
+    peer: torch.nn.Module,
+    dtype: str,
+    pixels: torch.Tensor,
+    *resident: torch.Tensor,
+    compiled: bool = True,
 ) -> dict[str, Work]:
     """`pixels` travel to the device in each call, and the first output travels back."""
     on_cpu, kind = dtype == "float32" and DEVICE == "cpu", getattr(torch, dtype)
@@ -76,8 +84,9 @@ def peers_of(
         return torch.no_grad()(lambda: model(pixels.to(DEVICE, kind), *there)[0].cpu())
 
     mode = "reduce-overhead" if DEVICE == "cuda" else None  # CUDA graphs, which XLA uses too.
-    compiled = torch.compile(peer, dynamic=False, mode=mode)
-    return peers | {"eager": in_pytorch(peer), "compiled": in_pytorch(compiled)}
+    if compiled:
+        peers["compiled"] = in_pytorch(torch.compile(peer, dynamic=False, mode=mode))
+    return peers | {"eager": in_pytorch(peer)}
 
 
 def dinov2_row(large: bool, frames: int | None, dtype: str) -> Row:
@@ -94,4 +103,43 @@ def dinov2_row(large: bool, frames: int | None, dtype: str) -> Row:
         peers,
         lambda: peak_bytes(predict, variables, batch),
         frames * dinov2_flops(encoder, size),
+    )
+
+
+def vjepa2_spec(frames: int = 16, size: int = 256) -> ModelSpec:
+    how = Preprocessing(frames, 4, 12.0, size, **VJepa2.pixel_settings())
+    parts = {"encoder": {"name": "vjepa2"}, "action_head": {"name": "attentive_pooler"}}
+    return ModelSpec("composed", parts, how, numbered_classes(174))
+
+
+class _VJepa2Peer(torch.nn.Module):
+    def __init__(self, size: int) -> None:
+        import transformers
+
+        super().__init__()
+        config: Any = transformers.VJEPA2Config
+        self.model = transformers.AutoModelForVideoClassification.from_config(
+            config(crop_size=size, num_labels=174, pred_num_hidden_layers=0),
+            attn_implementation="sdpa",
+        )
+
+    def forward(self, pixels: torch.Tensor) -> torch.Tensor:
+        return self.model(pixels).logits
+
+
+def vjepa2_row(large: bool, clips: int | None, dtype: str, names: list[str]) -> Row:
+    """With its pooler. Large is a clip of 16 frames at 256 pixels, and small is 8 at 128."""
+    (frames, size), clips = (16, 256) if large else (8, 128), clips or 1
+    task = build(spec := vjepa2_spec(frames, size), dtype)
+    variables, batch = jax.device_put(random_variables(spec)), make_batch(spec, clips)
+    predict, encoder = outermost_jit(task.predict), task.module.parts.encoder
+    pixels = torch.tensor(np.array(task.inputs(batch)["rgb"])).permute(0, 1, 4, 2, 3)
+    tokens = frames // 2 * (size // encoder.patch) ** 2
+    blocks = encoder.depth + task.module.parts.action_head.blocks
+    return Row(
+        f"{clips} clip(s) of {frames} frames at {size} px",
+        lambda: predict(variables, batch),
+        peers_of(_VJepa2Peer(size), dtype, pixels, compiled="compiled" in names),
+        lambda: peak_bytes(predict, variables, batch),
+        clips * blocks * _block_flops(tokens, encoder.width, encoder.hidden),
     )

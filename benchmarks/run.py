@@ -31,6 +31,7 @@ DEVICE_ROWS = [*_for_each_model("inference", "step"), "realizations"]
 ROWS = [
     *DEVICE_ROWS,
     "dinov2",
+    "vjepa2",
     "live",
     "flow",
     *_for_each_model("loading", "predict", "overlay", "train"),
@@ -54,9 +55,12 @@ def _results(
     if "dinov2" in names:
         row = encoders.dinov2_row(large, args.batch, args.dtype)
         yield "dinov2", measure(row, args.dtype, 10 * args.rounds)  # A round is very short.
+    if "vjepa2" in names:
+        row = encoders.vjepa2_row(large, args.batch, args.dtype, args.peers)
+        yield "vjepa2", measure(row, args.dtype, args.rounds)
     if "live" in names:
         yield "live", measure(live_step.live_row(large, args.dtype), args.dtype, 10 * args.rounds)
-    skipped = [*DEVICE_ROWS, "dinov2", "live", *([] if large else _ONE_SIZE)]
+    skipped = [*DEVICE_ROWS, "dinov2", "vjepa2", "live", *([] if large else _ONE_SIZE)]
     if not (others := [name for name in names if name not in skipped]):
         return
 

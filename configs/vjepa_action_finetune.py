@@ -35,6 +35,7 @@ def get_config() -> ConfigDict:
                 "frame_stride": 3,
                 "fps": 24.0,
                 "size": 128,
+                "short_side": 0,
                 "framing": "centre",
             },
             "augmentation": {"most_zoom": 1.0, "flip": False},

@@ -17,21 +17,28 @@ from egojax.inference.model import Model
 MOST_BYTES = 2**33
 
 
-def middle_windows(
+def one_window_each(
     model: Model,
     data_dir: str | os.PathLike[str],
     dataset: str | None,
     split: str | None,
     clips: int,
+    first: bool = False,
 ) -> tuple[Dataset, list[tuple[Clip, np.ndarray]]]:
-    """Returns the dataset, and the middle windows of up to `clips` clips, spread over the split."""
+    """Returns the dataset, and a window of each of up to `clips` clips, spread over the split.
+
+    That is a clip's middle window, or its `first`.
+    """
     if clips < 1:
         raise UserError(f"clips is {clips}; give at least 1")
     data, split = open_split(model, data_dir, dataset, split)
     listed, offsets = data.clips(split), window_offsets(model.config.preprocessing, data.index.fps)
     count = min(clips, len(listed))
     chosen = (listed[i * len(listed) // count] for i in range(count))
-    return data, [(clip, max(clip.length - 1 - offsets[-1], 0) // 2 + offsets) for clip in chosen]
+    return data, [
+        (clip, offsets + (0 if first else max(clip.length - 1 - offsets[-1], 0) // 2))
+        for clip in chosen
+    ]
 
 
 def stack(count: int, examples: Iterator[Example]) -> Example:
@@ -57,6 +64,6 @@ def read_batch(
     split: str | None = None,
 ) -> Example:
     """Returns `rgb`, `gaze`, `action` and any flow, for the middle window of test clips."""
-    data, windows = middle_windows(model, data_dir, dataset, split, clips)
+    data, windows = one_window_each(model, data_dir, dataset, split, clips)
     read = WindowReader(data, model.config.preprocessing)
     return stack(len(windows), (read(*window) for window in windows))

@@ -23,7 +23,7 @@ def run(args: argparse.Namespace) -> None:
     from egojax.system.files import require_unused
     from egojax.training.config import load_config
     from egojax.training.recipe import model_spec, with_classes
-    from egojax.training.starting import fitted_to_start
+    from egojax.training.starting import fitted_to_weights
     from egojax.weights.history import published_split
     from egojax.weights.importing import import_weights
     from egojax.weights.storage import save_model
@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> None:
     require_unused(out := as_path(args.out))
     config = load_config(args.config, args.overrides)
     classes = read_class_names(args.classes) if args.classes else ()
-    spec = with_classes(model_spec(fitted_to_start(config, out, args.files[0])), classes)
+    spec = with_classes(model_spec(fitted_to_weights(config, args.files[0])), classes)
     stated = published_split(config.data.dataset, config.data.split, known=False)
     imported = import_weights(args.files, spec, config.seed, config.new, stated, True)
     save_model(out, imported.spec, imported.variables)

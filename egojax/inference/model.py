@@ -194,9 +194,10 @@ class Model:
     @property
     def next_step(self) -> str:
         """What to do with a model that has no head."""
+        config = "live_gaze" if self.config.preprocessing.frames == 1 else "vjepa_action"
         return (
             "call it on clips for its features, or train a head on it with "
-            f"`egojax train live_gaze_finetune --init {self.name} ...`"
+            f"`egojax train {config}_finetune --init {self.name} ...`"
         )
 
     def summary(self, outputs: Outputs) -> dict[str, Array]:

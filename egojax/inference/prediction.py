@@ -18,8 +18,9 @@ from egojax.data.views import fixed_view
 from egojax.errors import UserError
 from egojax.inference.flow_inputs import window_flow
 from egojax.inference.points import strongest_point
-from egojax.inference.windows import Window, cut_windows, heatmap_per_frame
+from egojax.inference.windows import Window, cut_windows, ending_with_the_video, heatmap_per_frame
 from egojax.system.devices import clips_per_device, in_batches
+from egojax.tasks.build import build
 from egojax.tasks.spec import FRAMINGS, ModelSpec, Preprocessing
 from egojax.tasks.task import Batch
 
@@ -141,6 +142,8 @@ class GazeStream:
         self.framing = framing or preprocessing.framing
         self._preprocessing = dataclasses.replace(preprocessing, framing=self.framing)
         self._run, self.stride = run, stride or tile
+        # The action of a window that is mostly one repeated frame would mean little.
+        self._moves_last = not (build(spec).predicts_gaze or preprocessing.flow_side or stride)
         placed = Framing(self.size, self._preprocessing)
         self.view, self.region, self._gaze = placed.view, placed.region, placed.gaze
         self.on_start: Callable[[], Any] = lambda: None
@@ -180,7 +183,8 @@ class GazeStream:
         # Flow needs one more frame, to end its last pair.
         sampling = dataclasses.replace(preprocessing, frames=length + bool(flow))
         timed = ((frame.time, frame) for frame in self._frames)
-        for window in cut_windows(timed, load, sampling, self.stride):
+        windows = cut_windows(timed, load, sampling, self.stride)
+        for window in ending_with_the_video(windows) if self._moves_last else windows:
             times, images, greys = map(list, zip(*window.pictures, strict=True))
             window.pictures, inputs = times, {"rgb": np.stack(images[:length])}
             if flow:

@@ -77,6 +77,19 @@ def cut_windows(
             yield window
 
 
+def ending_with_the_video(tiles: Iterable[Window]) -> Iterator[Window]:
+    """Moves the last of tiled windows back, so that earlier frames replace its repeated one."""
+    previous = None
+    for window, following in itertools.pairwise(itertools.chain(tiles, [None])):
+        assert window
+        if previous and not following:
+            real = window.frames.index(window.frames[-1]) + 1
+            window.frames = previous.frames[real:] + window.frames[:real]
+            window.pictures = previous.pictures[real:] + window.pictures[:real]
+        previous = dataclasses.replace(window)
+        yield window
+
+
 def heatmap_per_frame(
     predicted: Iterable[tuple[Window, Float[np.ndarray, "time 64 64"]]],
 ) -> Iterator[tuple[float, Heatmap]]:

@@ -34,7 +34,7 @@ from egojax.training.logs import METRICS_FILE, VALIDATION_FILE, LogFolder, read_
 from egojax.training.plan import Plan, make_plan
 from egojax.training.progress import Progress
 from egojax.training.recipe import resolve
-from egojax.training.starting import first_state, fitted_to_start, past_of, saved_state
+from egojax.training.starting import first_state, fitted_to_weights, past_of, saved_state
 from egojax.training.step import State, make_train_step
 from egojax.training.validation import Validator
 from egojax.weights.checkpoints import CheckpointWriter
@@ -76,7 +76,7 @@ def train(
         with hosts.together():
             run, config = as_path(workdir), load_config(config)
             start = init or config.pretrained or None
-            recipe = resolve(fitted_to_start(config, run, start))
+            recipe = resolve(fitted_to_weights(config, run if saved_steps(run) else start))
             past = past_of(recipe, run, start)
             plan = make_plan(recipe, data_dir, run_folder.began_in_format_1(run), past)
             description = run_folder.describe(plan, init)

@@ -30,9 +30,8 @@ from egojax.weights.torch_files import read_weight_file
 _log = logging.getLogger(__name__)
 
 
-def fitted_to_start(config: ConfigDict, run: Path, start: PathLike | None) -> ConfigDict:
+def fitted_to_weights(config: ConfigDict, source: PathLike | None) -> ConfigDict:
     """Gives a fine-tuning config its model's size from the weights that it starts from."""
-    source = run if saved_steps(run) else start
     if not (config.inherit and source and locate(source).is_dir()):
         return config
     return inheriting(config, read_spec(find_model(source)))

@@ -19,7 +19,7 @@ from egojax.evaluation import evaluators
 from egojax.evaluation.gaze_metrics import THRESHOLDS
 from egojax.training.plan import make_plan
 from egojax.training.recipe import resolve
-from egojax.training.starting import fitted_to_start
+from egojax.training.starting import fitted_to_weights
 from tests.helpers import assert_same_weights, log_of, noise
 from tests.scenes import TINY_LIVE
 
@@ -58,7 +58,7 @@ def test_it_learns_where_the_wearer_looks(live_run, recording_data):
 def test_it_starts_as_the_centre_prior_of_its_training_frames(train, recording_data, tmp_path):
     model = train(steps=1, **{"optimizer.learning_rate": 0.0})
     config = egojax.load_config("live_gaze_finetune", TINY_LIVE)
-    plan = make_plan(resolve(fitted_to_start(config, tmp_path / "run", None)), recording_data)
+    plan = make_plan(resolve(config), recording_data)
     gaze = np.concatenate([plan.dataset.gaze(clip).position for clip in plan.clips])
     heatmap = model.predict(noise(1, 84, 84), fps=24, heatmaps=True).heatmaps[0]
     across, down = np.exp(
@@ -71,7 +71,7 @@ def test_it_starts_as_the_centre_prior_of_its_training_frames(train, recording_d
 
 
 def test_validation_and_test_footage_are_a_second_from_training(live_run, recording_data):
-    config = fitted_to_start(egojax.load_config("live_gaze_finetune", TINY_LIVE), live_run, None)
+    config = fitted_to_weights(egojax.load_config("live_gaze_finetune", TINY_LIVE), live_run)
     plan = make_plan(resolve(config), recording_data)
     training, validation, test = (
         np.concatenate([clip.first + np.arange(clip.length) for clip in clips])

@@ -28,6 +28,6 @@ def test_training_and_inference_lower_for_tpu_and_cuda(name, dtype, monkeypatch)
     for function, arguments, clips in ((step, state, batch), inference):
         exported = jax.export.export(jax.jit(function), platforms=["tpu", "cuda"])(arguments, clips)
         program = exported.mlir_module()
-        assert ("stablehlo.convolution" in program) == ("live" not in name)
+        assert ("stablehlo.convolution" in program) == (not name.startswith(("live", "vjepa")))
         assert ("bf16" in program) == (dtype == "bfloat16")
         assert ("all_reduce" in program) == (arguments is state)
