@@ -140,8 +140,8 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--video", type=Path, help="to take pictures from (default: generated)")
     parser.add_argument("--json", type=Path, default=Path("benchmarks/results/latest.json"))
     args = parser.parse_args(arguments)
-    # As JAX's default.
-    torch.set_float32_matmul_precision("high" if models.DEVICE == "cuda" else "highest")
+    jax.config.update("jax_default_matmul_precision", "highest")
+    torch.backends.cudnn.allow_tf32 = False  # float32 means that on both sides.
 
     setting = f"{hardware()}; JAX {jax.__version__}, PyTorch {torch.__version__}; {args.dtype}"
     print(setting, flush=True)

@@ -67,9 +67,7 @@ def explain_batch(
             return (layers[-1] + offset).astype(args[0].dtype)
 
         with nn.intercept_methods(probe):
-            outputs, state = task.module.apply(
-                variables, **task.inputs(batch), mutable=["intermediates"]
-            )
+            outputs, state = task.infer(variables, **task.inputs(batch), mutable=["intermediates"])
         logits = outputs.get("class_logits", jnp.zeros((1, 1)))
         score = logits.max(-1) if action is None else logits[:, action]
         return score.sum(), (outputs, layers, flatten_dict(state.get("intermediates", {}), sep="/"))

@@ -71,7 +71,7 @@ def _required_encoder(model: Model) -> MViT:
 def _for_each_clip(model: Model, rgb: Clips, pick: Callable[[dict[str, Any], Outputs], Any]) -> Any:
     @jax.jit
     def picked(variables: Variables, rgb: Clips) -> Any:
-        outputs, state = model.module.apply(
+        outputs, state = model.task.infer(
             variables, **model.task.inputs({"rgb": rgb}), mutable=["intermediates"]
         )
         return pick(flatten_dict(state["intermediates"], sep="/"), outputs)

@@ -129,7 +129,7 @@ class FeatureCache:
 
     def _encoded(self, variables: Variables, batch: Example) -> Encoded:
         inputs = Task.inputs(self._task, batch)
-        encoded = self._task.module.apply(variables, **inputs, method="encode")
+        encoded = self._task.infer(variables, **inputs, method="encode")
         return jax.tree.map(lambda part: part.astype(jnp.float16), encoded)
 
     def _units(self, clip: Clip, frames: Frames) -> Iterable[tuple[Clip, Frames]]:

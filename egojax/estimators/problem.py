@@ -79,9 +79,10 @@ class Problem:
             by_item = jax.lax.map(for_item, (jnp.arange(len(logits)), logits, batch))
             return by_item.swapaxes(0, 1).reshape(len(keys), -1)
 
-        lowered = jax.jit(estimates).lower(
-            self.logits, dict.fromkeys(varied, 1.0), self.batch, keys
-        )
+        with jax.default_matmul_precision("highest"):  # Rounding would show as bias.
+            lowered = jax.jit(estimates).lower(
+                self.logits, dict.fromkeys(varied, 1.0), self.batch, keys
+            )
         program = lowered.compile()
 
         def run(sharpness: float, settings: dict[str, float]) -> tuple[np.ndarray, float]:

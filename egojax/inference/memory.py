@@ -89,7 +89,7 @@ class FrameByFrame:
         return outputs, {"left": jnp.where(np.arange(len(left)) == free, life, left), **stores}
 
     def _apply(self, variables: Variables, frame: Batch, recalled: Any) -> tuple[Outputs, State]:
-        outputs, changed = self.task.module.apply(
+        outputs, changed = self.task.infer(
             variables | {MEMORY: recalled}, **self.task.inputs(frame), mutable=[MEMORY]
         )
         flat = flatten_dict(changed[MEMORY]).items()

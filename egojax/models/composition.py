@@ -9,6 +9,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from egojax.errors import UserError
 from egojax.models.contract import Encoded, Outputs, accepted, log_heatmap
 from egojax.models.encoders.base import Encoder
 from egojax.models.heads.attention import chosen_cells
@@ -79,6 +80,12 @@ class Composed(nn.Module):
         self, rgb: Volume, flow: Volume | None = None, clip_keys: Key[Array, "batch"] | None = None
     ) -> Encoded:
         """Runs the encoder alone."""
+        for name, array in (("rgb", rgb), ("flow", flow)):
+            if array is not None and not jnp.issubdtype(array.dtype, jnp.floating):
+                raise UserError(
+                    f"{name} is {array.dtype}, and the module takes normalised floats; call the "
+                    "model itself, or give the module `**model.task.inputs({'rgb': rgb})`"
+                )
         flow = None if flow is None else flow.astype(self.dtype)
         arguments = accepted(self.parts.encoder, flow=flow, clip_keys=clip_keys)
         encoded = self.encoder(rgb.astype(self.dtype), **arguments)

@@ -4,7 +4,7 @@ from egojax.ops.attention import attention, attention_weights
 from egojax.ops.batch_norm import batch_moments
 from egojax.ops.convolution import conv3d
 from egojax.ops.depthwise import depthwise_conv3d, depthwise_conv3d_transpose, keep_pooled_cells
-from egojax.ops.lowering import either, outermost_jit, plain_operators
+from egojax.ops.lowering import backward_rules, either, outermost_jit, plain_operators
 from egojax.ops.optical_flow import tv_l1
 from egojax.ops.pointwise import gelu, layer_norm
 from egojax.ops.pooling import max_pool
@@ -16,6 +16,7 @@ __all__ = [
     "Triple",
     "attention",
     "attention_weights",
+    "backward_rules",
     "batch_moments",
     "bfloat16_is_faster",
     "cell_weights",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import jax
 import jax.numpy as jnp
 
-from egojax.ops.lowering import Operator
+from egojax.ops.lowering import Operator, with_rule
 from egojax.ops.pointwise import at_least_float32
 from egojax.ops.products import matmul
 
@@ -57,8 +57,5 @@ def _cpu_backward(saved: tuple, dy: Queries) -> tuple[Queries, Keys, Keys, Bias]
     return d_scores @ (key * scale), d_key, jnp.einsum(over_queries, weights, dy), d_bias
 
 
-_cpu = jax.custom_vjp(_plain)
-_cpu.defvjp(_cpu_forward, _cpu_backward)
-
-attention = Operator(_plain, _cpu)
+attention = Operator(_plain, with_rule(_plain, _cpu_backward, _cpu_forward))
 """`(query, key, value, bias)`: heads come before tokens; `bias` may be None."""

@@ -5,13 +5,12 @@ They have one form for all platforms: XLA keeps a choice between forms that hold
 
 from __future__ import annotations
 
-import functools
 from typing import TYPE_CHECKING
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 
+from egojax.ops.lowering import with_rule
 from egojax.ops.pointwise import at_least_float32
 
 if TYPE_CHECKING:
@@ -24,16 +23,14 @@ def _over_devices(local: Channels, axis_name: str | None) -> Channels:
     return lax.pmean(local, axis_name) if axis_name else local
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
-def batch_moments(x: Rows, axis_name: str | None) -> Moments:
-    """Each channel's mean and biased variance, over all devices."""
+def _moments(x: Rows, axis_name: str | None) -> Moments:
     rows = at_least_float32(x).reshape(-1, x.shape[-1])
     mean = _over_devices(rows.mean(0), axis_name)
     return mean, _over_devices(jnp.square(rows - mean).mean(0), axis_name)
 
 
 def _forward(x: Rows, axis_name: str | None) -> tuple[Moments, tuple[Rows, Channels]]:
-    mean, variance = batch_moments(x, axis_name)
+    mean, variance = _moments(x, axis_name)
     return (mean, variance), (x, mean)
 
 
@@ -46,4 +43,5 @@ def _backward(
     return ((d_mean + (x - mean) * (2 * d_variance)).astype(x.dtype),)
 
 
-batch_moments.defvjp(_forward, _backward)
+batch_moments = with_rule(_moments, _backward, _forward, arrays=1)
+"""`(x, axis_name)`: each channel's mean and biased variance, over all devices."""

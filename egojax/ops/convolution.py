@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 
 from egojax.ops import winograd
-from egojax.ops.lowering import Operator
+from egojax.ops.lowering import Operator, with_rule
 from egojax.ops.pointwise import at_least_float32
 from egojax.ops.windows import frame_numbers, largest_divisor, reversed_kernel, take_frames
 
@@ -165,8 +165,7 @@ def _by_frames_backward(
     return _by_frames(dy, reversed_kernel(kernel), 1, tuple(back)), d_kernel
 
 
-_windowed = jax.custom_vjp(_by_frames, nondiff_argnums=(2, 3))
-_windowed.defvjp(lambda x, k, *rest: (_by_frames(x, k, *rest), (x, k)), _by_frames_backward)
+_windowed = with_rule(_by_frames, _by_frames_backward, arrays=2)
 
 
 def _cpu(x: Volume, kernel: Kernel, stride: Triple, padding: Padding) -> Volume:

@@ -10,13 +10,12 @@ import functools
 import itertools
 from typing import TYPE_CHECKING
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
 from egojax.ops.convolution import CHANNELS_LAST
-from egojax.ops.lowering import Operator
+from egojax.ops.lowering import Operator, with_rule
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float
@@ -127,17 +126,11 @@ def _correlate(fine: Volume, coarse: Volume, stride: Triple) -> Kernel:
     return jnp.stack([total.sum(2) for total in sums], 2).astype(coarse.dtype)
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def _cpu(x: Volume, kernel: Kernel, stride: Triple) -> Volume:
-    return _gather(x, kernel, stride)
-
-
 def _cpu_backward(stride: Triple, inputs: tuple[Volume, Kernel], dy: Volume) -> tuple[Array, Array]:
     x, kernel = inputs
     return _scatter(dy, kernel, stride, x.shape[1:4]), _correlate(x, dy, stride)
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
 def _cpu_transpose(x: Volume, kernel: Kernel, stride: Triple) -> Volume:
     return _scatter(x, kernel, stride, tuple(np.multiply(x.shape[1:4], stride).tolist()))
 
@@ -149,13 +142,10 @@ def _cpu_transpose_backward(
     return _gather(dy, kernel, stride), _correlate(dy, x, stride)
 
 
-_cpu.defvjp(lambda x, k, stride: (_cpu(x, k, stride), (x, k)), _cpu_backward)
-_cpu_transpose.defvjp(
-    lambda x, k, stride: (_cpu_transpose(x, k, stride), (x, k)), _cpu_transpose_backward
-)
-
-depthwise_conv3d = Operator(_plain, _cpu)
+depthwise_conv3d = Operator(_plain, with_rule(_gather, _cpu_backward, arrays=2))
 """`(x, kernel, stride=)`: each side shrinks to ceil(side / stride)."""
 
-depthwise_conv3d_transpose = Operator(_plain_transpose, _cpu_transpose)
+depthwise_conv3d_transpose = Operator(
+    _plain_transpose, with_rule(_cpu_transpose, _cpu_transpose_backward, arrays=2)
+)
 """`(x, kernel, stride=)`: each side grows to side * stride."""

@@ -6,6 +6,7 @@ import contextlib
 import contextvars
 import dataclasses
 import functools
+import inspect
 from collections.abc import Callable, Iterator
 from platform import machine
 from typing import Any
@@ -13,16 +14,44 @@ from typing import Any
 import jax
 
 _ONLY_PLAIN = contextvars.ContextVar("only_plain", default=False)
+_WITH_RULES = contextvars.ContextVar("with_rules", default=False)
 
 
 @contextlib.contextmanager
-def plain_operators() -> Iterator[None]:
-    """What is traced meanwhile holds no choice of platform, which other formats cannot express."""
-    token = _ONLY_PLAIN.set(True)
+def _switched_on(switch: contextvars.ContextVar[bool]) -> Iterator[None]:
+    token = switch.set(True)
     try:
         yield
     finally:
-        _ONLY_PLAIN.reset(token)
+        switch.reset(token)
+
+
+def plain_operators() -> Any:
+    """What is traced meanwhile holds no choice of platform, which other formats cannot express."""
+    return _switched_on(_ONLY_PLAIN)
+
+
+def backward_rules() -> Any:
+    """What is traced meanwhile has a faster `jax.grad`, and no `jax.jvp`. Training uses it."""
+    return _switched_on(_WITH_RULES)
+
+
+def with_rule(
+    function: Callable[..., Any],
+    backward: Callable[..., Any],
+    forward: Callable[..., Any] | None = None,
+    arrays: int | None = None,
+) -> Callable[..., Any]:
+    """Returns the function, as a `jax.custom_vjp` under `backward_rules`.
+
+    Args:
+        forward: Also returns what `backward` needs. By default that is the arrays.
+        arrays: How many of the first arguments are arrays, if others follow.
+    """
+    count = len(inspect.signature(function).parameters)
+    ruled = jax.custom_vjp(function, tuple(range(arrays or count, count)))
+    ruled.defvjp(forward or (lambda *given: (function(*given), given[:arrays])), backward)
+    return lambda *given, **named: (ruled if _WITH_RULES.get() else function)(*given, **named)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,12 +68,14 @@ class Operator:
     def __call__(self, *arrays: Any, **settings: Any) -> Any:
         if _ONLY_PLAIN.get():
             return self.plain(*arrays, **settings)
-        return _dispatch(self, tuple(settings.items()), *arrays)
+        return _dispatch(self, tuple(settings.items()), _WITH_RULES.get(), *arrays)
 
 
 # Jitted so that the blocks of a stage, which have equal shapes, are traced once.
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _dispatch(operator: Operator, settings: tuple[Any, ...], *arrays: Any) -> Any:
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+def _dispatch(
+    operator: Operator, settings: tuple[Any, ...], _with_rules: bool, *arrays: Any
+) -> Any:
     return jax.lax.platform_dependent(
         *arrays,
         cpu=functools.partial(operator.cpu, **dict(settings)),

@@ -9,11 +9,10 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 
-from egojax.ops.lowering import Operator
+from egojax.ops.lowering import Operator, with_rule
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float
@@ -36,17 +35,15 @@ def _plain_gelu(x: Rows) -> Rows:
     return (wide * _normal_cdf(wide)).astype(x.dtype)
 
 
-def _gelu_backward(x: Rows, dy: Rows) -> tuple[Rows]:
+def _gelu_backward(saved: tuple[Rows], dy: Rows) -> tuple[Rows]:
     # Another form of the same expression, or XLA would store the forward pass's `erf` for it.
+    (x,) = saved
     wide = at_least_float32(x)
     slope = 1 - _normal_cdf(-wide) + wide * jnp.exp(-0.5 * wide * wide) / math.sqrt(2 * math.pi)
     return ((dy * slope).astype(x.dtype),)
 
 
-_cpu_gelu = jax.custom_vjp(_plain_gelu)
-_cpu_gelu.defvjp(lambda x: (_plain_gelu(x), x), _gelu_backward)
-
-gelu = Operator(_plain_gelu, _cpu_gelu)
+gelu = Operator(_plain_gelu, with_rule(_plain_gelu, _gelu_backward))
 """`(x)`: the exact GELU."""
 
 
@@ -82,8 +79,6 @@ def _layer_norm_backward(
     return dx.astype(x.dtype).reshape(shape), along.sum(0), dy.sum(0)
 
 
-_cpu_layer_norm = jax.custom_vjp(_plain_layer_norm, nondiff_argnums=(3,))
-_cpu_layer_norm.defvjp(_layer_norm_forward, _layer_norm_backward)
-
+_cpu_layer_norm = with_rule(_plain_layer_norm, _layer_norm_backward, _layer_norm_forward, arrays=3)
 layer_norm = Operator(_plain_layer_norm, _cpu_layer_norm)
 """`(x, scale, bias, epsilon=)`: over the last axis, with statistics in at least float32."""

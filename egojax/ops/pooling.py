@@ -5,12 +5,11 @@ from __future__ import annotations
 import functools
 from typing import TYPE_CHECKING
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from egojax.ops.lowering import Operator
+from egojax.ops.lowering import Operator, with_rule
 
 if TYPE_CHECKING:
     from jaxtyping import Array
@@ -39,8 +38,7 @@ def _taps(x: Volume, along: Pass) -> list[Volume]:
     return [lax.slice_in_dim(padded, tap, tap + starts, step, axis) for tap in range(window)]
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
-def _pool_axis(x: Volume, along: Pass) -> Volume:
+def _largest(x: Volume, along: Pass) -> Volume:
     return functools.reduce(jnp.maximum, _taps(x, along))
 
 
@@ -70,7 +68,7 @@ def _pool_axis_backward(along: Pass, winner: Array, dy: Volume) -> tuple[Volume]
     return (lax.slice_in_dim(dx, 0, size, axis=axis),)
 
 
-_pool_axis.defvjp(_pool_axis_forward, _pool_axis_backward)
+_pool_axis = with_rule(_largest, _pool_axis_backward, _pool_axis_forward, arrays=1)
 
 
 def _cpu(x: Volume, window: Triple, stride: Triple, padding: Padding) -> Volume:

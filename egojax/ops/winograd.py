@@ -16,6 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from egojax.ops.lowering import with_rule
 from egojax.ops.windows import frame_numbers, largest_divisor, reversed_kernel, take_frames
 
 if TYPE_CHECKING:
@@ -117,5 +118,4 @@ def _backward(inputs: tuple[Volume, Kernel], dy: Volume) -> tuple[Volume, Kernel
     return _join(dx, x), _mix(_FROM_KERNEL.T[::-1], total).reshape(kernel.shape)
 
 
-convolve = jax.custom_vjp(_forward)
-convolve.defvjp(lambda x, kernel: (_forward(x, kernel), (x, kernel)), _backward)
+convolve = with_rule(_forward, _backward)

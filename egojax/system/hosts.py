@@ -44,8 +44,13 @@ def join_cluster(place: str | None = None) -> None:
         }
         if match[1].startswith(("localhost:", "127.")):  # Otherwise it listens on every interface.
             options["coordinator_bind_address"] = match[1]
-    elif "SLURM_PROCID" in os.environ:
+    elif "SLURM_STEP_NODELIST" in os.environ:
         options = {"cluster_detection_method": "slurm"}
+    elif "SLURM_JOB_ID" in os.environ:
+        raise UserError(
+            "--distributed: this Slurm job has started only one process; put `srun` before the "
+            "command, or leave out --distributed"
+        )
     # JAX's own service would take SIGTERM for itself.
     jax.config.update("jax_enable_preemption_service", False)
     try:

@@ -43,7 +43,8 @@ class ActionTask(LatentTask):
         spread = ops.cell_weights(self.cells, CELLS)
         spread /= spread.sum(0)
         probabilities = jax.nn.softmax(outputs["gaze_logits"], axis=(2, 3))
-        return jnp.repeat(spread @ probabilities @ spread.T, self.frames_per_step, 1)
+        maps = jnp.einsum("yr,btrc,xc->btyx", spread, probabilities, spread, precision="highest")
+        return jnp.repeat(maps, self.frames_per_step, 1)
 
     def gaze_targets(self, batch: Batch) -> Float[Array, "batch time cells cells"] | None:
         if self.gaze_source == "none":

@@ -13,6 +13,7 @@ import numpy as np
 
 from egojax.errors import UserError
 from egojax.models.contract import Outputs, accepted
+from egojax.ops import backward_rules
 from egojax.tasks.heatmaps import heatmap
 from egojax.tasks.spec import Preprocessing
 
@@ -135,14 +136,23 @@ class Task:
 
     def predict(self, variables: Variables, batch: Batch) -> Outputs:
         """Runs the module for inference."""
-        return self.module.apply(variables, **self.inputs(batch))  # type: ignore[return-value]
+        return self.infer(variables, **self.inputs(batch))
+
+    def infer(self, variables: Variables, **arguments: Any) -> Any:
+        """Runs the module's `apply` at full precision, unless the user has set JAX's own.
+
+        By default a GPU rounds a float32 product's factors to TF32, and a TPU to bfloat16.
+        """
+        with jax.default_matmul_precision(jax.config.jax_default_matmul_precision or "highest"):
+            return self.module.apply(variables, **arguments)
 
     def forward(
         self, variables: Variables, batch: Batch, clip_keys: Key[Array, "batch"]
     ) -> tuple[Outputs, Variables]:
         """Runs the module for training, and also returns its updated BatchNorm state."""
         arguments = self.inputs(batch) | accepted(self.module, clip_keys=clip_keys)
-        outputs, state = self.module.apply(variables, **arguments, mutable=["batch_stats"])
+        with backward_rules():
+            outputs, state = self.module.apply(variables, **arguments, mutable=["batch_stats"])
         return outputs, dict(state)
 
     def heatmaps(self, outputs: Outputs) -> Float[Array, "batch time 64 64"]:

@@ -73,7 +73,8 @@ def normal(shape, seed=0):
 
 def value_and_gradients(function, arrays):
     def both(*arrays):
-        value, pullback = jax.vjp(function, *arrays)
+        with ops.backward_rules():
+            value, pullback = jax.vjp(function, *arrays)
         cotangents = jax.tree.map(lambda part: normal(part.shape, 99).astype(part.dtype), value)
         return jax.tree.leaves((value, pullback(cotangents)))
 

@@ -13,6 +13,7 @@ from flax.traverse_util import flatten_dict
 
 from egojax.estimators import realization_losses
 from egojax.models.encoders.i3d_weights import WEIGHTS
+from egojax.ops import backward_rules
 from egojax.tasks.build import build
 from egojax.tasks.spec import ModelSpec, Preprocessing
 from egojax.weights.fitting import import_state_dicts
@@ -104,6 +105,7 @@ def training_errors(variables, dtype=np.float32):
     target = jax.nn.softmax(3 * normal("gaze_target", (2, 3, 49)).astype(dtype)).at[1, 2].set(0)
     noise = np.load(CASES / "gaze_attention.npz")["gumbel"].astype(dtype)
 
+    @backward_rules()
     def loss(params, nudge, rgb, flow):
         current, keys = {**variables, "params": params}, jax.random.split(jax.random.key(0), 2)
         outputs, _ = task.module.apply(current, rgb, flow, clip_keys=keys, mutable=["batch_stats"])

@@ -11,6 +11,7 @@ from flax.traverse_util import flatten_dict
 
 from egojax.models.encoders.mvit_blocks import Block, Tokens
 from egojax.models.encoders.mvit_weights import WEIGHTS
+from egojax.ops import backward_rules
 from egojax.tasks.build import build
 from egojax.tasks.heatmaps import heatmap_divergence
 from egojax.tasks.spec import ModelSpec, Preprocessing
@@ -80,6 +81,7 @@ def training_errors(variables):
     module = build(ModelSpec("glc", no_drop_path, SPEC.preprocessing)).module
     target = jax.nn.softmax(3 * normal("target", (2, 8, 4096))).reshape(2, 8, 64, 64)
 
+    @backward_rules()
     def loss(params, video):
         keys = jax.random.split(jax.random.key(0), 2)
         outputs, state = module.apply(
