@@ -22,7 +22,7 @@ def get_config() -> ConfigDict:
                 "encoder": {"name": "vjepa2", "pooled": True, **_ENCODER},
                 "gaze": "none",
                 "pooler": {"blocks": 0, "heads": 16},
-                "gaze_head": {"name": "gaze_network"},
+                "gaze_head": {"name": "gaze_matcher", "width": 32},
                 "dropout": 0.1,
             },
             "pretrained": "hf://facebook/vjepa2-vitl-fpc64-256"

@@ -1,3 +1,4 @@
+import gc
 import http.server
 import os
 import shutil
@@ -34,6 +35,15 @@ def pytest_runtest_setup(item):
     # The quick tests run tiny programs, and would spend most of their time optimising them.
     quick = not (item.get_closest_marker("full_size") or item.get_closest_marker("acceptance"))
     jax.config.update("jax_disable_most_optimizations", quick)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def room_for_programs():
+    """Each compiled kernel maps memory, and Linux ends a process at 65,530 mappings."""
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 20_000:
+        jax.clear_caches()
+        gc.collect()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -17,6 +17,7 @@ from egojax.models.encoders.vjepa2 import VJepa2
 from egojax.models.heads.attention import AttentionHead
 from egojax.models.heads.attentive_pooler import AttentivePooler
 from egojax.models.heads.class_token import ClassTokenHead
+from egojax.models.heads.gaze_matcher import GazeMatcher
 from egojax.models.heads.gaze_network import GazeNetwork
 from egojax.models.heads.gaze_readout import GazeReadout
 from egojax.models.heads.glc_decoder import GlcDecoder
@@ -57,6 +58,7 @@ HEADS = Registry(
     attention=AttentionHead,
     attentive_pooler=AttentivePooler,
     class_token=ClassTokenHead,
+    gaze_matcher=GazeMatcher,
     gaze_network=GazeNetwork,
     gaze_readout=GazeReadout,
     glc_decoder=GlcDecoder,
