@@ -52,8 +52,12 @@ def _read_gaze(found: Found, options: GazeOptions, video: Video, times: np.ndarr
     return read_for_video(path, options, video, times)
 
 
+def _no_gaze(video: Video, times: np.ndarray) -> GazeTrack:
+    return GazeTrack.untracked(len(times))
+
+
 class Recordings(ClipBuilder):
-    """First-person videos with their wearers' gaze, stored at one frame rate."""
+    """First-person videos with their wearers' gaze or actions, stored at one frame rate."""
 
     READER = READER_VERSION
 
@@ -103,13 +107,22 @@ class Recordings(ClipBuilder):
     def _wearers(self) -> dict[str, str]:
         return name_wearers(self._contents.found, self._given)
 
+    @functools.cached_property
+    def _without_gaze(self) -> bool:
+        """Whether the videos have action segments, and nothing that could be meant as gaze."""
+        found, _, tables = self._contents
+        segments, splits = (path and path.resolve() for path in map(self._table, self._tables))
+        others = {path.resolve() for path in tables} - {segments, splits}
+        has_gaze = any(each.gaze_file.exists() or each.drawn_on for each in found)
+        return bool(segments) and not (has_gaze or others) and self._options == GazeOptions()
+
     def _choose(self, found: list[Found], copies: list[tuple[Found, Found]]) -> Choice:
         return choose_splits(found, self._wearers, self._given, self._fold or LAST_FIFTH, copies)
 
     def find_sources(self) -> Sources:
         found, given = self._contents.found, self._given
         # Copies are only known after decoding, but other mistakes can be refused before it.
-        self._choose([each for each in found if each.gaze_file.exists()], [])
+        self._choose([each for each in found if self._without_gaze or each.gaze_file.exists()], [])
         segments = read_segments(path, found, given) if (path := self._table("segments")) else []
         classes = sorted({segment.action for segment in segments}, key=str.casefold)
         numbers = {name: i for i, name in enumerate(classes)}
@@ -127,7 +140,9 @@ class Recordings(ClipBuilder):
             footage[each.recording].append(footage_name(each.video))
             source = SourceVideo(
                 *each[:4],
-                read_gaze=functools.partial(_read_gaze, each, options),
+                read_gaze=_no_gaze
+                if self._without_gaze
+                else functools.partial(_read_gaze, each, options),
                 fps=self._fps,
                 clips=tuple(clips[each.name].values()),
                 retimed=True,

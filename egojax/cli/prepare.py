@@ -114,8 +114,9 @@ def _recording_lines(index: "Index") -> Iterator[str]:
     copy_of = dict(index.copies)
     for video in index.videos:
         wearer, original = index.wearers.get(video.recording), copy_of.get(video.recording)
+        gaze = f"{video.gaze_file} ({video.gaze_source}), {video.tracked:.0%} tracked"
         yield (
-            f"{video.name}: {video.gaze_file} ({video.gaze_source}), {video.tracked:.0%} tracked, "
+            f"{video.name}: {gaze if video.gaze_source else 'no gaze'}, "
             + (f"wearer {wearer}, " if wearer else "no wearer named, ")
             + (" and ".join(roles[video.name]) or "in the gap")
             + (f"; shares footage with {original}" if original else "")

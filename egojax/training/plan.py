@@ -109,6 +109,12 @@ def make_plan(
     whole = joined_clips(clips, dataset.index) if data.window_step else clips
     parts = {"training": whole, "validation": joined_clips(held, dataset.index)}
     _require_targets(dataset, spec.preprocessing, parts)
+    uses_gaze = task.predicts_gaze or task.needs_recorded_gaze
+    if uses_gaze and dataset.index.videos and not any(v.tracked for v in dataset.index.videos):
+        raise UserError(
+            f"{dataset.folder}: has no gaze, which this model learns from; add gaze files, or "
+            "train vjepa_action_finetune with no gaze"
+        )
     if held and task.draws_heatmaps:
         scored_gaze(dataset, held, spec.preprocessing)
     examples = clips

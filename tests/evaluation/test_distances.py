@@ -90,7 +90,7 @@ def test_eval_leads_with_distances_and_gives_degrees_only_when_it_can(
     assert "same recording" in table and table.index("median distance") < table.index("F1")
     assert "paper" not in table and "degrees" not in table
     scores = egojax.evaluate(live_run, data_dir=recording_data)
-    assert scores["full"]["angular_error"] is scores["paper"]["angular_error"] is None
+    assert scores["full"]["angular_error"] is scores["paper"] is None
     narrow = egojax.evaluate(live_run, data_dir=recording_data, field_of_view=2)["full"]
     assert narrow["degrees"]["median"] == pytest.approx(2 * narrow["distance"]["median"], rel=1e-3)
 

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import subprocess
 import sys
@@ -8,10 +9,12 @@ import pytest
 
 import egojax
 from egojax import UserError
+from egojax.analysis import pretrained_model
 from egojax.cli import main
 from egojax.tasks.build import build
 from egojax.training.recipe import model_spec
 from tests.helpers import noise, tiny_config
+from tests.hub import write_tiny_vjepa2
 
 pytestmark = pytest.mark.onnx
 CALLER = """
@@ -82,3 +85,17 @@ def test_a_graph_that_differs_is_refused_by_name(causal_model, tmp_path, monkeyp
     with pytest.raises(UserError, match="'live_gaze' cannot be converted"):
         egojax.export(causal_model, tmp_path / "out", onnx=True)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("gaze", ["none", "latent"])
+def test_the_models_on_vjepa_export(tmp_path, gaze):
+    import onnxruntime
+
+    settings = {"model.gaze": gaze, "model.pooler.heads": 2, "input.size": 32, "input.frames": 4}
+    settings["pretrained"] = str(write_tiny_vjepa2(tmp_path / "encoder", classes=0))
+    start = pretrained_model(egojax.load_config("vjepa_action_finetune", settings), "abc")
+    model = egojax.Model(dataclasses.replace(start.config, untrained=()), start.variables)
+    folder = egojax.export(model, tmp_path / "out", onnx=True) / "onnx"
+    inputs = {"rgb": noise(4, 32, 32, seed=1)[None]}
+    (logits,) = onnxruntime.InferenceSession(folder / "model.onnx").run(["class_logits"], inputs)
+    assert_close({"class_logits": logits}, model(**inputs))

@@ -108,3 +108,19 @@ def test_its_pytorch_export_has_the_hubs_own_arrays(classifier, tmp_path):
     for name, tensor in ours.items():
         np.testing.assert_array_equal(tensor, theirs[name], strict=True)
     assert_same_weights(egojax.load(folder), egojax.load(classifier))
+
+
+def test_labelled_videos_need_no_gaze_unless_a_table_could_be_meant_as_that(tmp_path, capfd):
+    (raw := tmp_path / "raw").mkdir()
+    for seed, name in enumerate("ab"):
+        encode(raw / f"{name}.mp4", noise(30, seed=seed))
+    (raw / "segments.csv").write_text("recording,start,end,action\na,0,1,cut\nb,0,1,stir\n")
+    (raw / "eyes.csv").write_text("time,x,y\n0,1,1\n")
+    command = ["prepare", "recordings", str(raw), f"--data-dir={tmp_path}/data"]
+    assert main(command) == 1 and "a.csv: no such file" in capfd.readouterr().err
+    (raw / "eyes.csv").unlink()
+    assert main(command) == 0 and "a: no gaze, " in capfd.readouterr().out
+    config = egojax.load_config("vjepa_action_finetune", {"model.gaze": "latent", "pretrained": ""})
+    config.validation.share = 0.0
+    with pytest.raises(UserError, match="has no gaze, which this model learns from"):
+        egojax.train(config, data_dir=tmp_path / "data", workdir=tmp_path / "run")
