@@ -14,7 +14,6 @@ from benchmarks.batches import make_batch, random_variables
 from benchmarks.models import DEVICE
 from benchmarks.timing import Row, Work, peak_bytes
 from egojax.models import Dinov2, VJepa2
-from egojax.ops import outermost_jit
 from egojax.system.processes import usable_cores
 from egojax.tasks.build import build
 from egojax.tasks.spec import ModelSpec, Preprocessing, numbered_classes
@@ -94,7 +93,7 @@ def dinov2_row(large: bool, frames: int | None, dtype: str) -> Row:
     size, frames = (224, frames or 1) if large else (112, frames or 3)
     task = build(spec := dinov2_spec(size), dtype)
     variables, batch = jax.device_put(random_variables(spec)), make_batch(spec, frames)
-    predict, encoder = outermost_jit(task.predict), task.module.parts.encoder
+    predict, encoder = task.jit(task.predict), task.module.parts.encoder
     pixels = torch.tensor(np.array(task.inputs(batch)["rgb"][:, 0])).permute(0, 3, 1, 2)
     peers = peers_of(Dinov2Peer(encoder, size), dtype, pixels)
     return Row(
@@ -132,7 +131,7 @@ def vjepa2_row(large: bool, clips: int | None, dtype: str, names: list[str]) -> 
     (frames, size), clips = (16, 256) if large else (8, 128), clips or 1
     task = build(spec := vjepa2_spec(frames, size), dtype)
     variables, batch = jax.device_put(random_variables(spec)), make_batch(spec, clips)
-    predict, encoder = outermost_jit(task.predict), task.module.parts.encoder
+    predict, encoder = task.jit(task.predict), task.module.parts.encoder
     pixels = torch.tensor(np.array(task.inputs(batch)["rgb"])).permute(0, 1, 4, 2, 3)
     tokens = frames // 2 * (size // encoder.patch) ** 2
     blocks = encoder.depth + task.module.parts.action_head.blocks

@@ -21,7 +21,6 @@ from benchmarks.inputs import Inputs, full_size_model
 from benchmarks.timing import Row, Times, Work, alternate, seconds
 from egojax.data.flow import Flow
 from egojax.data.frames import FrameSize
-from egojax.ops import outermost_jit
 from egojax.predicting.folder import write_prediction
 from egojax.system.devices import clips_per_device
 from egojax.training.logs import METRICS_FILE, read_lines
@@ -36,7 +35,7 @@ def predict_row(name: str, inputs: Inputs, overlay: bool) -> Row:
     preprocessing, per_call = model.config.preprocessing, clips_per_device()
     length = 3 * per_call * round(preprocessing.frames * preprocessing.interval)
     video, numbers = inputs.video(length, size), itertools.count()
-    predict, batch = outermost_jit(model.task.predict), make_batch(model.config, per_call)
+    predict, batch = model.task.jit(model.task.predict), make_batch(model.config, per_call)
     pairs = grey_pairs(video) if preprocessing.flow_side else []
     stream, windows = model.stream(video), []
     stream.on_features = lambda times, _: windows.append(times)

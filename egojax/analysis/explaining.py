@@ -22,7 +22,7 @@ from egojax.inference.prediction import Gaze, GazeStream
 from egojax.inference.windows import Window
 from egojax.models.contract import Outputs
 from egojax.models.layers import LastLayer
-from egojax.ops import cell_weights, outermost_jit
+from egojax.ops import cell_weights
 from egojax.tasks.heatmaps import CELLS
 from egojax.tasks.task import Batch, Task, Variables
 
@@ -160,7 +160,7 @@ class ExplanationStream(GazeStream):
         self.counts = {
             k: shapes[k].shape[2] for k in (GRAD_CAM, ATTENTION, CORRELATION) if k in shapes
         }
-        run = functools.partial(outermost_jit(summarise), model.variables)
+        run = functools.partial(model.task.jit(summarise), model.variables)
         super().__init__(model.config, video, run, **options)
         self.on_start = functools.partial(model.warn_if_unfit_for, video)
 

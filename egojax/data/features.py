@@ -31,7 +31,6 @@ from egojax.data.pipeline import prefetched
 from egojax.data.views import fixed_view
 from egojax.errors import UserError, first_line
 from egojax.models.contract import Encoded
-from egojax.ops import outermost_jit
 from egojax.system.devices import clips_per_device, in_batches
 from egojax.system.files import cache_folder, digest
 from egojax.tasks.task import Task, Variables
@@ -67,7 +66,7 @@ class FeatureCache:
         key = digest([FORMAT, *made_by, pictures or dataset.fingerprint_for(how)])
         self.folder = cache_folder() / "features" / key
 
-        self._encode = outermost_jit(self._encoded)
+        self._encode = task.jit(self._encoded)
         frames = np.arange(1 if self._per_frame else how.frames)
         example = self._pictures((dataset.index.clips[0], frames))
         batch = jax.tree.map(lambda x: np.stack([x] * clips_per_device()), example)

@@ -21,7 +21,6 @@ from egojax.inference.live import Follower
 from egojax.inference.model import Model
 from egojax.inference.windows import Window, cut_windows
 from egojax.models.contract import Outputs
-from egojax.ops import outermost_jit
 from egojax.system import hosts
 from egojax.system.devices import Devices, clips_per_device, in_batches, over_devices, replicate
 from egojax.tasks.task import Task
@@ -108,7 +107,7 @@ class Scoring:
         def answer(variables: Any, batch: Example) -> Any:
             return summarise(task, task.predict(variables, batch), batch)
 
-        mapped = over_devices(answer, devices, 0, False, outermost_jit)
+        mapped = over_devices(answer, devices, 0, False, task.jit)
 
         def step(variables: Any, batch: Example) -> Any:
             return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), mapped(variables, batch))

@@ -21,7 +21,6 @@ from egojax.inference.live import LivePredictor, LiveStream
 from egojax.inference.memory import FrameByFrame, State
 from egojax.inference.prediction import GazeStream, Prediction
 from egojax.models.contract import Outputs
-from egojax.ops import outermost_jit
 from egojax.system.files import digest
 from egojax.tasks.build import DTYPES, build
 from egojax.tasks.spec import ModelSpec
@@ -167,7 +166,7 @@ class Model:
             outputs, state = FrameByFrame(self.task)(*arguments)
             return self.summary(outputs), state
 
-        return jax.jit(advance, donate_argnums=1)  # `outermost_jit` would give up bfloat16 kernels.
+        return jax.jit(advance, donate_argnums=1)
 
     def empty_state(self) -> State:
         """Returns what `advance` takes with a video's first frame."""
@@ -216,7 +215,7 @@ class Model:
         def summarise(variables: Variables, batch: Batch) -> dict[str, Array]:
             return self.summary(self.task.predict(variables, batch))
 
-        return outermost_jit(summarise)
+        return self.task.jit(summarise)
 
     def predict(
         self,

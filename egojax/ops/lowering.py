@@ -83,14 +83,19 @@ def _dispatch(
     )
 
 
-def outermost_jit(function: Callable[..., Any], platform: str = "", **options: Any) -> Any:
+def outermost_jit(
+    function: Callable[..., Any], platform: str = "", large_products: bool = False, **options: Any
+) -> Any:
     """`jax.jit` for a whole model. JAX allows no other transformation around it.
 
     The CPU's default schedule keeps up to twice the memory alive, which every call must page in.
     Told that the `platform` is the CPU, it also stops that compiler from undoing `jax.checkpoint`.
+
+    Args:
+        large_products: The model's time goes into those, at which the default library is best.
     """
     compiler = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
-    if jax.__version_info__ < (0, 11) and machine() == "x86_64":
+    if jax.__version_info__ < (0, 11) and machine() == "x86_64" and not large_products:
         # Its default library runs a batch of small products, as Winograd's, on one core.
         compiler["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_REDUCE"
     if platform == "cpu":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import flax.linen as nn
@@ -12,8 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from egojax.errors import UserError
+from egojax.models.composition import Composed
 from egojax.models.contract import Outputs, accepted
-from egojax.ops import backward_rules
+from egojax.ops import backward_rules, outermost_jit
 from egojax.tasks.heatmaps import heatmap
 from egojax.tasks.spec import Preprocessing
 
@@ -66,6 +68,11 @@ class Task:
     def is_live(self) -> bool:
         """Whether it predicts only gaze, and needs no later frame for that."""
         return self.remembered_steps is not None
+
+    def jit(self, function: Callable[..., Any], platform: str = "", **options: Any) -> Any:
+        """Compiles a function that runs the whole module, with the options that suit it."""
+        large = isinstance(self.module, Composed) and self.module.parts.encoder.large_products
+        return outermost_jit(function, platform, large, **options)
 
     def input_layout(self) -> dict[str, tuple[tuple[int, ...], str]]:
         """The shape and dtype, for one clip, of each array that a user passes."""
@@ -143,7 +150,7 @@ class Task:
 
         By default a GPU rounds a float32 product's factors to TF32, and a TPU to bfloat16.
         """
-        with jax.default_matmul_precision(jax.config.jax_default_matmul_precision or "highest"):
+        with jax.default_matmul_precision(jax.default_matmul_precision.value or "highest"):
             return self.module.apply(variables, **arguments)
 
     def forward(

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import optax
 from jax.flatten_util import ravel_pytree
 
-from egojax.ops import either, outermost_jit
+from egojax.ops import either
 from egojax.system.devices import DEVICE_AXIS, Devices, over_devices
 from egojax.tasks.task import Batch, Task, Variables
 from egojax.weights.patterns import merged, split
@@ -98,7 +98,7 @@ def make_train_step(
         flags = {"skipped": ~finite, "stop": stop > 0}
         return State(state.seed, state.step + 1, variables, moments), metrics | flags
 
-    return over_devices(step, devices, None, True, outermost_jit)
+    return over_devices(step, devices, None, True, task.jit)
 
 
 def _gradient(

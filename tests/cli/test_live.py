@@ -1,6 +1,7 @@
 """`egojax live` on real streams, which the tests serve on 127.0.0.1."""
 
 import contextlib
+import functools
 import itertools
 import json
 import os
@@ -157,7 +158,8 @@ def test_bad_sources_are_named(causal_folder, run, video, tmp_path, capfd):
 def test_ctrl_c_leaves_a_playable_overlay(causal_folder, video, tmp_path, stop):
     words = [EGOJAX, "live", causal_folder, "-", "--every-frame", f"--overlay={tmp_path}/o.mp4"]
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    with subprocess.Popen(words, **pipes) as job:
+    heeding = functools.partial(signal.signal, stop, signal.SIG_DFL)  # A background job ignores it.
+    with subprocess.Popen(words, preexec_fn=heeding, **pipes) as job:
         job.stdin.write(video.read_bytes())
         job.stdin.flush()  # It stays open, so only flushed lines can arrive.
         assert [json.loads(job.stdout.readline())["frame"] for _ in range(20)] == list(range(20))

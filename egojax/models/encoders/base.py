@@ -21,6 +21,8 @@ class Encoder(nn.Module):
         pixel_deviation: Their standard deviation, likewise.
         resize_filter: `bilinear`, with no antialiasing, or `triangle` or `bicubic`, with it.
         per_frame: Whether each frame's tokens depend on that frame alone.
+        large_products: Whether its time goes into large matrix products, as a plain transformer's
+            does. That chooses the CPU's library for them.
         weights: Where its pretrained weights lie in their authors' files.
         hub_types: The values of `model_type` in a Hugging Face `config.json` that it can load.
     """
@@ -29,6 +31,7 @@ class Encoder(nn.Module):
     pixel_deviation: ClassVar[float | tuple[float, ...]] = 0.225
     resize_filter: ClassVar[str] = "bilinear"
     per_frame: ClassVar[bool] = False
+    large_products: ClassVar[bool] = False
     weights: ClassVar[WeightTable] = WeightTable()
     hub_types: ClassVar[tuple[str, ...]] = ()
 

@@ -67,7 +67,7 @@ class Dinov2(Encoder):
 
     pixel_mean, pixel_deviation = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
     resize_filter = "bicubic"
-    per_frame = True
+    per_frame = large_products = True
     weights = WeightTable(by_rules(*_RULES), dropped=r"embeddings\.mask_token")
     hub_types = ("dinov2", "dinov2_with_registers")
     width: int = 384

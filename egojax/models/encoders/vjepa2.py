@@ -74,6 +74,7 @@ class VJepa2(Encoder):
 
     pixel_mean, pixel_deviation = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
     resize_filter = "triangle"
+    large_products = True
     weights = _WEIGHTS
     hub_types = ("vjepa2",)
     width: int = 1024

@@ -70,10 +70,12 @@ class AttentionHead(nn.Module):
             attention = nn.sigmoid(Linear(len(cells), name="attention")(flat) + prior)
             self.sow("intermediates", "soft_attention", attention)
             weights += gain * attention
-        pooled = weights @ cells / len(cells)
+        classifier, weights = Linear(self.classes, name="classifier"), weights / len(cells)
         if dropout_key is not None:
-            pooled = dropped_out(pooled, self.dropout, dropout_key)
-        return Linear(self.classes, name="classifier")(pooled)
+            return classifier(dropped_out(weights @ cells, self.dropout, dropout_key))
+        # With the classifier first, all of a clip's realizations share the product with its cells.
+        bias = classifier(jnp.zeros_like(cells[0]))
+        return weights @ (classifier(cells) - bias) + bias
 
 
 def chosen_cells(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 
 from egojax import ops
 from egojax.models.layers import LayerNorm, Linear
@@ -38,8 +39,16 @@ class GazeMatcher(nn.Module):
         x -= x.mean((1, 2, 3), keepdims=True)
         # One token of V-JEPA 2 says little about its own place, so time and neighbours help it.
         x += self.param("steadiness", nn.initializers.constant(2), ()) * x.mean(1, keepdims=True)
-        x = nn.Conv(self.width, (3, 3), name="conv")(ops.gelu(LayerNorm(name="norm_1")(x)))
+        x = Linear(self.width, name="conv")(_neighbourhoods(ops.gelu(LayerNorm(name="norm_1")(x))))
         x = ops.gelu(LayerNorm(name="norm_2")(x)).reshape(len(x), -1, self.width)
         summary = (jax.nn.softmax(Linear(1, name="pool")(x), 1) * x).sum(1, keepdims=True)
         matches = (Linear(self.width, name="query")(summary) * x).sum(-1)
         return (Linear(1, name="logits")(x)[..., 0] + matches).reshape(tokens.shape[:-1])
+
+
+def _neighbourhoods(x: Volume) -> Volume:
+    """Each cell's 3 x 3, as channels. A convolution would be slow under a `vmap` over seeds."""
+    rows, columns = x.shape[2:4]
+    padded = jnp.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1), (0, 0)])
+    shifts = [padded[:, :, i : i + rows, j : j + columns] for i in range(3) for j in range(3)]
+    return jnp.concatenate(shifts, -1)
