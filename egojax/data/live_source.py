@@ -18,7 +18,7 @@ from egojax.data.frames import ANY_METADATA, Frame, Layout, video_stream
 from egojax.errors import UserError, first_line
 
 _PROTOCOLS = "http,https,tcp,tls,udp,rtp,rtsp,rtsps,srtp,rtmp,rtmps,srt,crypto"
-_CAMERA_FORMATS = {"linux": "v4l2", "darwin": "avfoundation", "win32": "dshow"}
+_CAMERA_FORMATS = {"linux": "v4l2", "darwin": "avfoundation"}
 # By default FFmpeg studies five seconds of a stream before it gives the first frame.
 _QUICK_START = {"analyzeduration": "100000", "fpsprobesize": "0", "probesize": "400000"}
 
@@ -44,7 +44,7 @@ def _opening(source: str) -> tuple[str, str | None, dict[str, str]]:
         return url[0].lower() + source[url.end() :], None, {"protocol_whitelist": _PROTOCOLS}
     if Path(source).is_fifo():
         return str(Path(source).absolute()), None, {"protocol_whitelist": "file"}
-    if source.isdecimal() or source.startswith(("/dev/", "video=")):
+    if source.isdecimal() or source.startswith("/dev/"):
         device = f"/dev/video{source}" if sys.platform == "linux" and source.isdecimal() else source
         # AVFoundation's default, 29.97, is a rate that most cameras refuse.
         rate = {"framerate": "30"} if sys.platform == "darwin" else {}
