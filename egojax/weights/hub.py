@@ -28,8 +28,10 @@ def is_on_hub(source: object) -> bool:
 def download(source: object) -> Path:
     """Returns the cached folder of `hf://ORG/NAME[@REVISION]`, after fetching what it lacks."""
     import huggingface_hub
-    from huggingface_hub import errors
+    from huggingface_hub import constants, errors
 
+    # Some mirrors ask for a timeout of years, which overflows in the client's HTTP library.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 86_400)
     name = re.sub("^hf:/+", SCHEME, str(source))
     if not (match := _NAME.fullmatch(name)):
         raise UserError(f"{name}: give hf://ORG/NAME, or hf://ORG/NAME@REVISION")
