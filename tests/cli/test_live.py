@@ -155,11 +155,12 @@ def test_bad_sources_are_named(causal_folder, run, video, tmp_path, capfd):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGHUP])
-def test_ctrl_c_leaves_a_playable_overlay(causal_folder, video, tmp_path, stop):
+def test_ctrl_c_leaves_a_playable_overlay(causal_folder, video, tmp_path, stop, request):
     words = [EGOJAX, "live", causal_folder, "-", "--every-frame", f"--overlay={tmp_path}/o.mp4"]
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    heeding = functools.partial(signal.signal, stop, signal.SIG_DFL)  # A background job ignores it.
-    with subprocess.Popen(words, preexec_fn=heeding, **pipes) as job:
+    # Under a shell's `&` or `nohup` the signal is ignored, and a child would inherit that.
+    request.addfinalizer(functools.partial(signal.signal, stop, signal.signal(stop, lambda *_: 0)))
+    with subprocess.Popen(words, **pipes) as job:
         job.stdin.write(video.read_bytes())
         job.stdin.flush()  # It stays open, so only flushed lines can arrive.
         assert [json.loads(job.stdout.readline())["frame"] for _ in range(20)] == list(range(20))
