@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     Scores = Float[Array, "batch heads queries keys"]
     Bias = Float[Array | np.ndarray, "queries keys"] | None
 
+_MANY_TOKENS = 1024
+
 
 def _inner(rows: Queries, columns: Keys) -> Scores:
     wide = jnp.promote_types(rows.dtype, jnp.float32)
@@ -37,6 +39,14 @@ def attention_weights(query: Queries, key: Keys, bias: Bias = None) -> Scores:
 
 def _plain(query: Queries, key: Keys, value: Keys, bias: Bias) -> Queries:
     return matmul(attention_weights(query, key, bias).astype(value.dtype), value)
+
+
+def _cpu(query: Queries, key: Keys, value: Keys, bias: Bias) -> Queries:
+    """With many tokens, one head's scores stay in cache where those of all heads would not."""
+    if min(query.shape[2], key.shape[2]) < _MANY_TOKENS:
+        return _plain(query, key, value, bias)
+    by_head = [x.reshape(-1, 1, 1, *x.shape[2:]) for x in (query, key, value)]
+    return jax.lax.map(lambda x: _plain(x[0], x[1], x[2], bias), by_head).reshape(query.shape)
 
 
 def _cpu_forward(query: Queries, key: Keys, value: Keys, bias: Bias) -> tuple[Queries, tuple]:
@@ -57,5 +67,5 @@ def _cpu_backward(saved: tuple, dy: Queries) -> tuple[Queries, Keys, Keys, Bias]
     return d_scores @ (key * scale), d_key, jnp.einsum(over_queries, weights, dy), d_bias
 
 
-attention = Operator(_plain, with_rule(_plain, _cpu_backward, _cpu_forward))
+attention = Operator(_plain, with_rule(_cpu, _cpu_backward, _cpu_forward))
 """`(query, key, value, bias)`: heads come before tokens; `bias` may be None."""

@@ -116,6 +116,13 @@ def test_max_pool_gives_a_tie_to_the_first_cell(settings):
     np.testing.assert_allclose(tuned, plain, atol=1e-6)
 
 
+def test_attention_over_many_tokens_goes_head_by_head():
+    arrays = [normal((2, 2, tokens, 4), seed) for seed, tokens in enumerate((1030, 1024, 1024))]
+    bias = normal((1030, 1024))
+    expected = ops.attention.plain(*arrays, bias)
+    np.testing.assert_allclose(ops.attention(*arrays, bias), expected, atol=1e-5)
+
+
 def test_gelu_is_the_exact_one():
     x = np.linspace(-6, 6, 101)
     np.testing.assert_allclose(ops.gelu(jnp.asarray(x)), x * (1 + erf(x / 2**0.5)) / 2, atol=1e-6)
