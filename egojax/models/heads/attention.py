@@ -64,9 +64,10 @@ class AttentionHead(nn.Module):
         weights = jnp.ones(len(cells), cells.dtype)
         if gaze is not None:  # The soft attention map, added to the residual's 1.
             flat = gaze.reshape(-1).astype(cells.dtype)
-            prior, gain = (
-                (6 * (2 * flat - 1), len(cells) / len(features)) if self.focused else (0, 1)
-            )
+            peaks = flat.reshape(len(features), -1)
+            if self.gaze == "recorded":  # That map is spread, where a latent is one-hot.
+                peaks /= jnp.maximum(peaks.max(1, keepdims=True), 1e-6)
+            prior, gain = (6 * (2 * peaks.ravel() - 1), peaks.shape[1]) if self.focused else (0, 1)
             attention = nn.sigmoid(Linear(len(cells), name="attention")(flat) + prior)
             self.sow("intermediates", "soft_attention", attention)
             weights += gain * attention
