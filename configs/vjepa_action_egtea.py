@@ -20,5 +20,5 @@ def get_config() -> ConfigDict:
     config.data.update(dataset="egtea", split="train_split1", window_step=0)
     config.optimizer.update(learning_rate=3e-4, least_learning_rate=1e-6)
     config.validation.share = 0.0
-    config.update(cache_features=False, batch_size=32, epochs=20, checkpoint_every=500)
+    config.update(cache_features=False, batch_size=32, epochs=20, steps=0, checkpoint_every=500)
     return config

@@ -44,16 +44,17 @@ def get_config() -> ConfigDict:
             | {"estimator": "local_expectation"},
             "optimizer": {
                 "name": "adamw",
-                "learning_rate": 1e-3,
+                "learning_rate": 2e-3,
                 "least_learning_rate": 0.0,
                 "warmup_share": 0.05,
                 "weight_decay": 0.05,
                 "clip_norm": 1.0,
             },
             "batch_size": 16,
-            "epochs": 30,
-            "steps": 0,
-            "validation": {"share": 0.2, "every": 0, "use_best": True},
+            "epochs": 1,
+            "steps": 600,  # A few segments need as many as several hundred do.
+            # On a few segments, accuracy would tie at most steps.
+            "validation": {"share": 0.2, "every": 0, "metric": "probability", "use_best": True},
             "checkpoint_every": 2000,
         }
     ).lock()

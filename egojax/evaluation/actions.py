@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from egojax.data.examples import Example, window_offsets
 from egojax.evaluation.action_metrics import action_scores
@@ -63,8 +64,11 @@ def score_actions(scoring: Scoring) -> dict[str, Any]:
 
 
 def validate_actions(scoring: Scoring) -> dict[str, float]:
-    """Returns the mean class accuracy."""
-    return {"mean_class_accuracy": score_actions(scoring)["mean_class_accuracy"]}
+    """Returns the mean class accuracy, and the mean probability of the right action."""
+    scores = score_actions(scoring)
+    logits = [scores["by_clip"][clip.name]["logits"] for clip in scoring.clips]
+    right = softmax(logits, 1)[range(len(logits)), [c.labels["action"] for c in scoring.clips]]
+    return {"mean_class_accuracy": scores["mean_class_accuracy"], "probability": right.mean()}
 
 
 def _summarise(task: Task, outputs: Outputs, batch: Example) -> dict[str, Any]:

@@ -45,7 +45,7 @@ _EVALUATORS = Registry(
         "class_logits",
         actions.score_actions,
         actions.validate_actions,
-        {"mean_class_accuracy": 1},
+        {"mean_class_accuracy": 1, "probability": 1},
         actions.action_windows,
     ),
 )

@@ -159,6 +159,8 @@ class GazeStream:
         actions: collections.deque[Action] = collections.deque()
         for frame, (time, maps) in enumerate(heatmap_per_frame(self._predicted_windows(actions))):
             while len(actions) > 1 and actions[1].start <= time:
+                if self._moves_last and time <= actions[0].end:
+                    break
                 actions.popleft()
             yield frame, time, maps, actions[0] if actions else None
 

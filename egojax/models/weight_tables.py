@@ -57,6 +57,7 @@ class WeightTable:
         dropped: Keys of a starting point, or paths of its import, that may go unused.
         new: Paths that a starting point may leave random.
         new_together: Further paths that it may leave random, if it lacks them all.
+        kept_together: Paths and keys that all start anew, unless the source has just the same ones.
         resized: Paths of position embeddings that a starting point may have for another grid.
         added: Paths that any source may lack, since the model extends the authors'.
     """
@@ -69,6 +70,7 @@ class WeightTable:
     dropped: str = ""
     new: str = ""
     new_together: str = ""
+    kept_together: str = ""
     resized: str = ""
     added: str = OUTSIDE_ENCODER
 

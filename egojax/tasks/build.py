@@ -84,7 +84,9 @@ def weight_table(spec: ModelSpec) -> WeightTable:
     return dataclasses.replace(
         encoder.weights,
         source_of=lambda path: next(filter(None, (t.source_of(path) for t in tables)), None),
-        files=encoder.weights.files if 0 < len(heads) < len(tables) else None,
+        files=encoder.weights.files
+        if encoder.as_published and 0 < len(heads) < len(tables)
+        else None,
         added=OUTSIDE_ENCODER,
     )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import logging
 import math
 from collections.abc import Collection
 
@@ -33,6 +34,7 @@ from egojax.training.recipe import Recipe, checking_config
 from egojax.weights.patterns import factors_by_path, matching
 
 _VALIDATIONS = 10
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -105,7 +107,15 @@ def make_plan(
         metrics = _metrics(task, recipe.validation.metric) if recipe.validation.share else {}
         paths = flatten_dict(task.variable_shapes(), sep="/").keys()
         _require_a_heatmap_a_frame(task)
-    clips, held, held_from = _hold_out(dataset, recipe, began_in_format_1, past or Past())
+    clips, held, held_from = _hold_out(
+        dataset, recipe, began_in_format_1, past or Past(), task.predicts_actions
+    )
+    shown = {clip.labels.get("action") for clip in clips}
+    if absent := [name for number, name in enumerate(spec.classes) if number not in shown]:
+        _log.warning(
+            "%s: %s has no clip of %d action(s), such as %r, so the model cannot learn those",
+            *(dataset.folder, data.split, len(absent), absent[0]),
+        )
     whole = joined_clips(clips, dataset.index) if data.window_step else clips
     parts = {"training": whole, "validation": joined_clips(held, dataset.index)}
     _require_targets(dataset, spec.preprocessing, parts)
@@ -198,7 +208,7 @@ def _metrics(task: Task, chosen: str) -> dict[str, int]:
 
 
 def _hold_out(
-    dataset: Dataset, recipe: Recipe, began_in_format_1: bool, past: Past
+    dataset: Dataset, recipe: Recipe, began_in_format_1: bool, past: Past, actions: bool
 ) -> tuple[list[Clip], list[Clip], str]:
     split, share = recipe.data.split, recipe.validation.share
     clips = dataset.clips(split)
@@ -219,6 +229,10 @@ def _hold_out(
     seen = _seen(past.before_this_run(1), dataset, split)
     recordings = {clip.recording for clip in clips if clip.name in seen}
     kept, held = hold_out(clips, share, dataset.index.fps, dataset.index, recordings)
+    if actions and kept:  # An action that is only in validation could never be learnt.
+        trained = {clip.labels["action"] for clip in kept}
+        kept += [clip for clip in held if clip.labels["action"] not in trained]
+        held = [clip for clip in held if clip.labels["action"] in trained]
     if seen and not held:
         raise _nothing_unseen(dataset, split)
     if not (kept and held):

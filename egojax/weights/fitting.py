@@ -85,6 +85,8 @@ def fit_weights(
     task, table = task or build(spec), weight_table(spec)
     wanted = flatten_dict(task.variable_shapes(), sep="/")
     marked = matching(new, wanted.keys() | arrays.keys(), "new")
+    if _matching(table.kept_together, (wanted.keys() ^ arrays.keys()) - marked):
+        marked |= set(_matching(table.kept_together, wanted.keys() | arrays.keys()))
     arrays = {name: array for name, array in arrays.items() if name not in marked}
     absent, unused = [name for name in wanted if name not in arrays], arrays.keys() - wanted.keys()
     dropped = _matching(table.dropped, unused) if starting_point else []

@@ -13,7 +13,6 @@ from egojax.tasks.spec import ModelSpec, TrainingData, numbered_classes
 from egojax.weights.finding import find_model, locate, read_model
 from egojax.weights.fitting import Imported, fit_weights, import_state_dicts
 from egojax.weights.history import history_of
-from egojax.weights.hub import has_hub_layout
 from egojax.weights.torch_files import read_weight_file
 
 
@@ -40,7 +39,7 @@ def import_weights(
         history = [entry for each in files for entry in history_of(*each, table, assumed)]
         spec = dataclasses.replace(spec, trained_on=tuple(dict.fromkeys(history)))
         return import_state_dicts([(str(p), file.state) for p, file in files], spec, seed, new)
-    source, variables = read_model(folder := find_model(path))
+    source, variables = read_model(find_model(path))
     flat = flatten_dict(variables, sep="/")
     trained = {name: array for name, array in flat.items() if name not in source.untrained}
     if spec.classes and source.classes not in ((), spec.classes):
@@ -49,8 +48,7 @@ def import_weights(
         if not (unnamed and dataset and latest == [dataset.dataset]):
             new = ",".join([new, *_sized_by_classes(spec)])
     spec = dataclasses.replace(spec, trained_on=source.trained_on)
-    starting_point = bool(source.untrained) or has_hub_layout(folder)
-    return fit_weights(trained, spec, str(sources[0]), seed, starting_point, new)
+    return fit_weights(trained, spec, str(sources[0]), seed, bool(source.untrained), new)
 
 
 def _sized_by_classes(spec: ModelSpec) -> list[str]:

@@ -81,7 +81,8 @@ def test_a_clips_estimate_depends_on_neither_its_neighbours_nor_its_device(task)
     products = [
         sorted(map(int, s.split(","))) for s in re.findall(r"\[([\d,]+)\] = dot_general", program)
     ]
-    assert products.count([1, 4, 106, 147]) == 1  # All clips' classes for all realizations.
+    # One product gives all clips' attention for all realizations, and none pools their features.
+    assert products.count([1, 4, 147, 147]) == 1 and not any({147, 1024} <= {*p} for p in products)
     assert "while" not in program and "scan" not in program
     assert "147,147,1024" not in program  # The realizations share their clip's features.
 

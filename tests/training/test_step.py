@@ -6,6 +6,7 @@ from flax.traverse_util import flatten_dict
 
 from egojax.data.dataset import Dataset
 from egojax.data.pipeline import Augmenter
+from egojax.ops import outermost_jit
 from egojax.system.devices import DEVICE_AXIS, replicate
 from egojax.tasks.build import build
 from egojax.tasks.task import Total
@@ -104,6 +105,8 @@ def test_a_step_that_is_not_finite_changes_nothing(model, on_one_device):
 
 def test_a_task_may_return_its_statistics_in_another_dtype():
     class Counting:
+        jit = staticmethod(outermost_jit)
+
         def loss(self, variables, batch, clip_keys, step):
             count = (variables["batch_stats"]["count"] + 1).astype("bfloat16")
             return {"square": Total(variables["params"]["w"] ** 2, 1.0)}, {

@@ -12,7 +12,9 @@ from egojax import UserError, analysis
 from egojax.cli import main
 from egojax.inference.programs import example_clip
 from egojax.models import VJepa2
-from egojax.training.recipe import model_spec
+from egojax.tasks.build import weight_table
+from egojax.training.plan import make_plan
+from egojax.training.recipe import model_spec, resolve
 from tests.helpers import assert_same_weights, encode, log_of, noise
 from tests.hub import write_tiny_vjepa2
 
@@ -39,6 +41,8 @@ def test_a_hub_classifier_names_actions_and_its_last_window_ends_with_the_video(
     assert [(float(row["start"]), float(row["end"])) for row in rows] == [(0, 0.76), (0.48, 1.08)]
     assert rows[0]["action"].startswith("Doing [thing") and not (tmp_path / "a/gaze.csv").exists()
     model = egojax.load(classifier)
+    starts = [gaze.action.start for gaze in model.stream(frames[:6], fps=4)]
+    assert starts == [0, 0, 0, 0, 0.5, 0.5]
     last, alone = (model.predict(part, fps=4).actions[-1] for part in (frames[:6], frames[2:6]))
     np.testing.assert_allclose(last.probabilities, alone.probabilities, rtol=1e-5)
 
@@ -124,3 +128,38 @@ def test_labelled_videos_need_no_gaze_unless_a_table_could_be_meant_as_that(tmp_
     config.validation.share = 0.0
     with pytest.raises(UserError, match="has no gaze, which this model learns from"):
         egojax.train(config, data_dir=tmp_path / "data", workdir=tmp_path / "run")
+
+
+@pytest.mark.parametrize("blocks", [0, 1])
+def test_a_pooler_is_taken_whole_or_not_at_all(classifier, blocks):
+    settings = TINY | {"model.pooler.blocks": blocks, "pretrained": str(classifier)}
+    config, source = egojax.load_config("vjepa_action_finetune", settings), egojax.load(classifier)
+    model = analysis.pretrained_model(config, source.config.classes)
+    assert ("params/action_head/query_token" in model.config.untrained) == (not blocks)
+    if blocks:  # transformers does not pool the grid.
+        assert_same_weights(model, source)
+        assert not weight_table(model.config).files
+
+
+def test_validation_leaves_every_action_in_training_and_keeps_a_late_step(classifier, tmp_path):
+    (raw := tmp_path / "raw").mkdir()
+    encode(
+        raw / "a.mp4",
+        np.repeat([20, 230] * 5, 25)[:, None, None, None].astype("u1") + noise(250) // 16,
+    )
+    rows = [
+        f"a,{i},{i + 0.9},{'last' if i == 9 else ['dark', 'light'][i % 2]}\n" for i in range(10)
+    ]
+    (raw / "segments.csv").write_text("recording,start,end,action\n" + "".join(rows))
+    (raw / "splits.csv").write_text("recording,split\na,train\n")
+    egojax.prepare("recordings", raw, data_dir=tmp_path)
+    small = {k: v for k, v in TINY.items() if k.startswith(("model", "input", "batch"))}
+    config = egojax.load_config(
+        "vjepa_action_finetune", small | {"steps": 90, "validation.every": 30}
+    )
+    plan = make_plan(resolve(config), tmp_path)
+    assert {clip.labels["action"] for clip in plan.clips} == {0, 1, 2}
+    assert {clip.labels["action"] for clip in plan.validation_clips} == {0}
+    egojax.train(config, data_dir=tmp_path, workdir=tmp_path / "run", init=classifier)
+    scores = [line["probability"] for line in log_of(tmp_path / "run", "validation.jsonl")]
+    assert scores[0] < max(scores) > 0.5

@@ -35,6 +35,11 @@ class Encoder(nn.Module):
     weights: ClassVar[WeightTable] = WeightTable()
     hub_types: ClassVar[tuple[str, ...]] = ()
 
+    @property
+    def as_published(self) -> bool:
+        """Whether its authors' code gives the same tokens from its weights."""
+        return True
+
     @nn.nowrap
     def grid(self, frames: int, size: int) -> tuple[int, int] | None:
         """Returns its tokens' steps and cells a side, or raises `ValueError` for such a clip.

@@ -45,7 +45,8 @@ _WEIGHTS = WeightTable(
         for key, array in state.items()
     },
     files=lambda state: {"pytorch_model.bin": state},
-    dropped=r"(vjepa2\.predictor|pooler|classifier)\..*|params/action_head/.*",
+    dropped=r"vjepa2\.predictor\..*",
+    kept_together=r"(pooler|classifier)\..*|params/(action|gaze)_head/.*",
 )
 _HUB_FIELDS = {
     "width": "hidden_size",
@@ -109,6 +110,10 @@ class VJepa2(Encoder):
             "frame_stride": 4 if classes == _SOMETHING_SOMETHING_CLASSES else 3,
             **{"fps": 12.0, "size": size, "short_side": size * 256 // 224},
         }
+
+    @property
+    def as_published(self) -> bool:
+        return not self.pooled
 
     @nn.nowrap
     def grid(self, frames: int, size: int) -> tuple[int, int]:
