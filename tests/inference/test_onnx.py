@@ -97,5 +97,6 @@ def test_the_models_on_vjepa_export(tmp_path, gaze):
     model = egojax.Model(dataclasses.replace(start.config, untrained=()), start.variables)
     folder = egojax.export(model, tmp_path / "out", onnx=True) / "onnx"
     inputs = {"rgb": noise(4, 32, 32, seed=1)[None]}
-    (logits,) = onnxruntime.InferenceSession(folder / "model.onnx").run(["class_logits"], inputs)
-    assert_close({"class_logits": logits}, model(**inputs))
+    expected = model(**inputs)
+    results = onnxruntime.InferenceSession(folder / "model.onnx").run(list(expected), inputs)
+    assert_close(dict(zip(expected, results, strict=True)), expected)
