@@ -27,7 +27,7 @@ from egojax.system.devices import replicate
 from egojax.system.preemption import watching_for_preemption
 from egojax.tasks.build import build
 from egojax.tasks.spec import ModelSpec
-from egojax.tasks.task import Batch
+from egojax.tasks.task import Batch, Variables
 from egojax.training import run_folder
 from egojax.training.config import ConfigLike, load_config
 from egojax.training.logs import METRICS_FILE, VALIDATION_FILE, LogFolder, read_lines
@@ -38,6 +38,7 @@ from egojax.training.starting import first_state, fitted_to_weights, past_of, sa
 from egojax.training.step import State, make_train_step
 from egojax.training.validation import Validator
 from egojax.weights.checkpoints import CheckpointWriter
+from egojax.weights.patterns import merged, split
 from egojax.weights.storage import (
     checkpoint_folder,
     checksum,
@@ -108,7 +109,7 @@ def train(
                 checkpoints = stack.enter_context(contextlib.closing(CheckpointWriter(run)))
         if len(set(hosts.gather(checksum(state.variables)))) > 1:
             raise UserError("the hosts start from different weights; give each the same --init")
-        trainer = _Trainer(plan, run, spec, replicate(state), logs, checkpoints)
+        trainer = _Trainer(plan, run, spec, state, logs, checkpoints)
         del state, fresh
         if plan.cached:
             with hosts.together():
@@ -139,6 +140,12 @@ class _Trainer:
     checkpoints: CheckpointWriter | None
 
     def __post_init__(self) -> None:
+        # A cached encoder stays out of the steps, so that its weights are never copied for them.
+        paths = self.plan.frozen if self.plan.cached else ()
+        idle = {path for path in paths if self.plan.task.module.in_encoder(path)}
+        encoder, others = split(self.state.variables, idle)
+        self._encoder = jax.device_put(encoder)
+        self.state = replicate(self.state._replace(variables=others))
         self._validator = Validator(self.plan.metrics, self.logs)
         self._latest = Model(self.spec, {}, name=str(self.run))
         self._sampler: Sampler = self.plan.augmenter
@@ -232,10 +239,14 @@ class _Trainer:
             _log.info("%s: %s", self.run, self._validator.summary())
         return load(self.run) if plan.recipe.validation.use_best else scoring.model
 
+    def _copied(self) -> Variables:
+        """The latest weights, as a copy, since the next step reuses their buffers."""
+        return merged(self._encoder, jax.tree.map(np.array, self.state.variables))
+
     def _scoring(self) -> Scoring:
         """The latest weights, with the validation clips."""
         plan, model = self.plan, self._latest
-        model.variables = jax.tree.map(np.array, self.state.variables)
+        model.variables = self._copied()
         where = plan.dataset, plan.validation_split, plan.validation_clips
         return Scoring(model, *where, cache=self._cache, label="" if self._cache else "validating")
 
@@ -243,8 +254,8 @@ class _Trainer:
         with hosts.together():
             if self.logs and self.checkpoints:
                 self.logs.publish()
-                trees = {"variables": self.state.variables, "optimizer": self.state.optimizer}
-                self.checkpoints.save(step, self.spec, **trees)
+                variables, optimizer = self._copied(), jax.tree.map(np.array, self.state.optimizer)
+                self.checkpoints.save(step, self.spec, variables=variables, optimizer=optimizer)
                 if wait:
                     self.checkpoints.wait()
 

@@ -6,9 +6,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import jax
-import numpy as np
-
 from egojax.system import buckets
 from egojax.system.files import discard, remove_leftovers
 from egojax.tasks.spec import ModelSpec
@@ -37,9 +34,9 @@ class CheckpointWriter:
             remove_leftovers(folder)
 
     def save(self, step: int, spec: ModelSpec, **trees: Any) -> None:
+        """The arrays must stay as they are until the save has ended."""
         self.wait()
-        copies = jax.tree.map(np.array, jax.device_get(trees))  # The next step reuses the buffers.
-        self._saving = self._thread.submit(self._write, step, spec, copies)
+        self._saving = self._thread.submit(self._write, step, spec, trees)
 
     def _write(self, step: int, spec: ModelSpec, trees: dict[str, Any]) -> None:
         save_model(checkpoint_folder(self._run, step), spec, **trees)
