@@ -100,13 +100,15 @@ def checkpoint_times(name: str, inputs: Inputs, rounds: int) -> Times:
         tempfile.TemporaryDirectory() as run,
         contextlib.closing(CheckpointWriter(Path(run), 1)) as writer,
     ):
+
+        def save(step: int, trees: dict) -> None:
+            writer.save(step, model.config, **jax.tree.map(np.array, trees))  # As `train` copies.
+
         for step in range(rounds):
             trees = jax.block_until_ready(
                 jax.tree.map(jnp.copy, trees)
             )  # With no copy on the host.
-            times["egojax"].append(
-                seconds(functools.partial(writer.save, step, model.config, **trees))
-            )
+            times["egojax"].append(seconds(functools.partial(save, step, trees)))
             writer.wait()
             times["torch.save"].append(seconds(lambda: torch.save(tensors, Path(run, "torch"))))
     return times

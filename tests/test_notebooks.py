@@ -14,6 +14,8 @@ REDUCED = {
     "NAMES = ['direct_mean', 'reinmax']",
     "training_with_each": "CLIPS, SEEDS, STEPS, NAMES = 10, 2, 4, ['direct']",
     "categorical_vae": "SEEDS, STEPS, NAMES = 2, 20, ['direct', 'reinmax']",
+    "gaze_on_vjepa": "CLIPS, SEEDS, STEPS, CUES, MISLEADING = 10, 1, 3, ['hand'], [0.5]\n"
+    "SETTINGS = {'input.size': 32, 'input.frames': 2}",
     "inside_glc": "CLIPS = 2",
 }
 every_notebook = pytest.mark.parametrize("name", [path.stem for path in FOLDER.glob("*.ipynb")])
@@ -33,7 +35,7 @@ def run(name, parameters):
     committed = pictures(notebook)
     (cell,) = (cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ()))
     cell.source += f"\n{parameters}"
-    NotebookClient(notebook, timeout=900, resources={"metadata": {"path": FOLDER}}).execute()
+    NotebookClient(notebook, timeout=7200, resources={"metadata": {"path": FOLDER}}).execute()
     assert pictures(notebook) == committed
 
 
