@@ -30,12 +30,12 @@ def pictures(notebook):
     return sum("image/png" in output.get("data", ()) for output in outputs)
 
 
-def run(name, parameters):
+def run(name, parameters, timeout=900):
     notebook = read(name)
     committed = pictures(notebook)
     (cell,) = (cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ()))
     cell.source += f"\n{parameters}"
-    NotebookClient(notebook, timeout=7200, resources={"metadata": {"path": FOLDER}}).execute()
+    NotebookClient(notebook, timeout=timeout, resources={"metadata": {"path": FOLDER}}).execute()
     assert pictures(notebook) == committed
 
 
@@ -57,5 +57,5 @@ def test_it_runs_at_a_reduced_size(name):
 @every_notebook
 def test_it_runs_whole(name):
     start = time.perf_counter()
-    run(name, "")
+    run(name, "", 7200 if name == "gaze_on_vjepa" else 900)
     print(f"{name} took {time.perf_counter() - start:.0f} s")

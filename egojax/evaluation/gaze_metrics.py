@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 # In thousandths: GLC's, those of CSTS for anticipation, and higher ones too for broad maps.
 _SEARCHED = {"glc": range(0, 21, 2), "csts": range(10, 71, 2)}
 _SEARCHED_IN_FULL = *range(0, 20, 2), *range(20, 100, 10), *range(100, 1000, 20)
+# Those that only CSTS has come last, so that earlier versions' sums keep their places.
 _THOUSANDTHS = [*_SEARCHED_IN_FULL, *sorted({*_SEARCHED["csts"]} - {*_SEARCHED_IN_FULL})]
 THRESHOLDS = tuple(i / 1000 for i in _THOUSANDTHS)
 _FOCAL = 0.5 / math.tan(math.radians(30))  # The paper takes the crop to be 60 degrees wide.

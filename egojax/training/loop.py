@@ -254,6 +254,7 @@ class _Trainer:
         with hosts.together():
             if self.logs and self.checkpoints:
                 self.logs.publish()
+                self.checkpoints.wait()  # So that the last save's copy is gone before this one.
                 variables, optimizer = self._copied(), jax.tree.map(np.array, self.state.optimizer)
                 self.checkpoints.save(step, self.spec, variables=variables, optimizer=optimizer)
                 if wait:

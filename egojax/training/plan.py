@@ -110,21 +110,11 @@ def make_plan(
     clips, held, held_from = _hold_out(
         dataset, recipe, began_in_format_1, past or Past(), task.predicts_actions
     )
-    shown = {clip.labels.get("action") for clip in clips}
-    if absent := [name for number, name in enumerate(spec.classes) if number not in shown]:
-        _log.warning(
-            "%s: %s has no clip of %d action(s), such as %r, so the model cannot learn those",
-            *(dataset.folder, data.split, len(absent), absent[0]),
-        )
+    _warn_of_absent_actions(dataset, data.split, spec.classes, clips)
     whole = joined_clips(clips, dataset.index) if data.window_step else clips
     parts = {"training": whole, "validation": joined_clips(held, dataset.index)}
     _require_targets(dataset, spec.preprocessing, parts)
-    uses_gaze = task.predicts_gaze or task.needs_recorded_gaze
-    if uses_gaze and dataset.index.videos and not any(v.tracked for v in dataset.index.videos):
-        raise UserError(
-            f"{dataset.folder}: has no gaze, which this model learns from; add gaze files, or "
-            "train vjepa_action_finetune with no gaze"
-        )
+    _require_gaze(dataset, task)
     if held and task.draws_heatmaps:
         scored_gaze(dataset, held, spec.preprocessing)
     examples = clips
@@ -195,6 +185,26 @@ def _require_targets(dataset: Dataset, how: Preprocessing, parts: dict[str, list
                 f"{dataset.folder}: no {part} clip is longer than the horizon of {how.horizon:g} "
                 "s, so none has a target; lower input.horizon"
             )
+
+
+def _require_gaze(dataset: Dataset, task: Task) -> None:
+    uses_gaze = task.predicts_gaze or task.needs_recorded_gaze
+    if uses_gaze and dataset.index.videos and not any(v.tracked for v in dataset.index.videos):
+        raise UserError(
+            f"{dataset.folder}: has no gaze, which this model learns from; add gaze files, or "
+            "train vjepa_action_finetune with no gaze"
+        )
+
+
+def _warn_of_absent_actions(
+    dataset: Dataset, split: str, classes: tuple[str, ...], clips: list[Clip]
+) -> None:
+    shown = {clip.labels.get("action") for clip in clips}
+    if absent := [name for number, name in enumerate(classes) if number not in shown]:
+        _log.warning(
+            "%s: %s has no clip of %d action(s), such as %r, so the model cannot learn those",
+            *(dataset.folder, split, len(absent), absent[0]),
+        )
 
 
 def _metrics(task: Task, chosen: str) -> dict[str, int]:

@@ -120,10 +120,9 @@ def test_eval_and_predict_agree_on_the_same_pictures(recording_data, tmp_path):
     video = VideoScores(stream, data.gaze(whole), (rows < 192) | (rows >= 288), None)
     for gaze in stream:
         video(gaze)
-    ours, theirs = (
-        egojax.evaluate(model, data_dir=recording_data)["full"],
-        video.result(model.config.threshold),
-    )
+    scores = egojax.evaluate(model, data_dir=recording_data)
+    assert scores["paper"]["angular_error"] is None
+    ours, theirs = scores["full"], video.result(model.config.threshold)
     for name in ("frames", "f1", "auc", "distance"):
         assert numbers(ours[name]) == pytest.approx(numbers(theirs[name]), rel=1e-4)
 
