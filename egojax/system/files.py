@@ -8,6 +8,7 @@ import json
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -67,6 +68,11 @@ def locked(lock_file: Path, guarded: Path, remove: bool = False) -> Iterator[Non
 
 def _remove(path: Path) -> None:
     if path.is_dir():
+        for _ in range(20):  # After a failed save, TensorStore's threads still write for a moment.
+            shutil.rmtree(path, ignore_errors=True)
+            if not path.exists():
+                return
+            time.sleep(0.1)
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
