@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from egojax.models.registry import register_encoder, register_head
     from egojax.system.hosts import join_cluster
     from egojax.tasks.build import register_architecture
-    from egojax.tfds_builders.preparing import prepare
+    from egojax.tfds_builders.preparing import prepare, register_dataset
     from egojax.training.config import load_config
     from egojax.training.loop import train
 
@@ -34,6 +34,7 @@ __all__ = [
     "prepare",
     "read_gaze",
     "register_architecture",
+    "register_dataset",
     "register_encoder",
     "register_evaluator",
     "register_head",
@@ -47,6 +48,7 @@ _HOMES = {
     "export": "inference.exporting",
     "join_cluster": "system.hosts",
     "register_architecture": "tasks.build",
+    "register_dataset": "tfds_builders.preparing",
     "register_encoder": "models.registry",
     "register_evaluator": "evaluation.evaluators",
     "register_head": "models.registry",

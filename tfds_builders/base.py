@@ -9,6 +9,7 @@ import functools
 import hashlib
 import itertools
 import os
+import re
 import shutil
 from pathlib import Path
 from typing import Any, ClassVar
@@ -16,20 +17,27 @@ from typing import Any, ClassVar
 import numpy as np
 import tensorflow_datasets as tfds
 
+from egojax.data import records
+from egojax.data.dataset import Dataset
 from egojax.data.gaze import GazeTrack
-from egojax.data.index import FRAMES_SPLIT, GAZE_FILE, INDEX_FILE, VERSION, Clip, Index, StoredVideo
+from egojax.data.index import TEST, TRAIN, VALIDATION, Clip, Index, StoredVideo
 from egojax.data.video_files import content_digest, stamp
 from egojax.errors import UserError
 from egojax.system import buckets
 from egojax.system.files import cache_folder, digest, file_digest, locked
 from egojax.system.processes import map_with_progress, process_pool, usable_cores
 
-from .shards import Shard, Storage, record_features, require_space
+from .shards import Shard, Storage, require_space
 from .sources import Problems, SourceClip, Sources, SourceVideo, survey, unusable
+
+_ROLES = TRAIN, VALIDATION, TEST
+_RESERVED = "all", records.FRAMES_SPLIT, records.UNLISTED_SPLIT
 
 
 class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
-    """Stores each frame once, in the TFDS split `frames`. Clips and splits are in the index.
+    """A TFDS builder that stores each frame once, in the split `frames`. Other splits hold clips.
+
+    A subclass only writes `find_sources`.
 
     Attributes:
         folder: Of the finished dataset.
@@ -37,27 +45,64 @@ class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
         READER: Raised whenever this dataset's files come to be read differently.
     """
 
-    VERSION = tfds.core.Version(VERSION)
+    VERSION = tfds.core.Version(records.VERSION)
     VIDEOS_PER_SHARD: ClassVar[int] = 1
     READER: ClassVar[int] = 1
 
+    MANUAL_DOWNLOAD_INSTRUCTIONS = "Give the folder of the raw download as `manual_dir`."
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        with contextlib.suppress(ValueError):  # TFDS refuses a user's file that is run again.
+            super().__init_subclass__(**options)
+
     def __init__(
         self,
-        raw: str | os.PathLike[str],
+        raw: str | os.PathLike[str] | None = None,
         *,
-        data_dir: buckets.PathLike,
+        data_dir: buckets.PathLike | None = None,
         storage: Storage | None = None,
         skip_broken: bool = False,
         workers: int | None = None,
+        file_format: Any = None,
+        **tfds_options: Any,
     ) -> None:
-        root = buckets.as_path(data_dir)
+        _require_array_record(file_format)
+        given = data_dir and buckets.as_path(data_dir)
+        super().__init__(
+            data_dir=given and buckets.absolute(given), file_format="array_record", **tfds_options
+        )
+        self._root = root = given or buckets.as_path(self.data_dir_root)
         local = cache_folder() / "prepare" / digest(str(root)) if buckets.is_remote(root) else root
-        super().__init__(data_dir=local.absolute(), file_format="array_record")
-        self.raw, self.storage = Path(raw), storage or Storage()
+        self._raw, self.storage = raw, storage or Storage()
         self.skip_broken, self.workers = skip_broken, workers
-        self.folder, self.local = root / self.name / VERSION, local / self.name
-        # TFDS discards its own unfinished folder, so finished shards wait outside it.
+        self.folder, self.local = root / self.name / records.VERSION, local / self.name
         self._staging = self.local / "unfinished"
+
+    @property
+    def raw(self) -> Path:
+        """The folder of the download. By default it is where TFDS keeps manual downloads."""
+        return Path(self._raw or self._root / "downloads" / "manual")
+
+    def download_and_prepare(
+        self,
+        *,
+        download_dir: Any = None,
+        download_config: Any = None,
+        file_format: Any = None,
+        **_: Any,
+    ) -> None:
+        """Calls `prepare`. TFDS's own would need Beam, and would not continue earlier work."""
+        _require_array_record(file_format)
+        config = download_config or tfds.download.DownloadConfig()
+        if self.finished and config.download_mode.overwrite_dataset:
+            raise UserError(f"{self.folder}: egojax never replaces a dataset; delete it first")
+        if config.max_examples_per_split is not None:
+            raise UserError("max_examples_per_split is not supported; slice a split as you read it")
+        self._raw = (
+            config.manual_dir or self._raw or (download_dir and Path(download_dir, "manual"))
+        )
+        if self._raw or not self.finished:
+            self.prepare()
 
     @abc.abstractmethod
     def find_sources(self) -> Sources:
@@ -67,7 +112,14 @@ class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
     def sources(self) -> Sources:
         if not self.raw.is_dir():
             raise UserError(f"{self.raw}: no such folder")
-        return self.find_sources()
+        sources = self.find_sources()
+        for split in sources.splits:
+            if not re.fullmatch(r"\w+", split, re.ASCII) or split in _RESERVED:
+                raise UserError(
+                    f"{self.name}: a split cannot be named {split!r}; use letters, digits and _, "
+                    f"and none of {', '.join(_RESERVED)}"
+                )
+        return sources
 
     @functools.cached_property
     def groups(self) -> list[list[SourceVideo]]:
@@ -78,7 +130,7 @@ class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
 
     @property
     def finished(self) -> bool:
-        return (self.folder / INDEX_FILE).exists()
+        return records.is_prepared(self.folder)
 
     def prepare(self) -> Index:
         """Continues earlier work. Never replaces a dataset that was prepared differently."""
@@ -88,7 +140,7 @@ class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
             with locked(self._staging / "lock", self.folder):
                 self._build()
             shutil.rmtree(self._staging)
-        index = Index.read(self.folder)
+        index = Dataset(self._root, self.name).index
         if cause := self._difference(index, sources):
             raise UserError(
                 f"{self.folder}: {cause}; choose another --data-dir, or delete this folder"
@@ -110,14 +162,18 @@ class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
         return None
 
     def _build(self) -> None:
-        for leftover in self.local.glob("incomplete.*"):
-            shutil.rmtree(leftover)
-        config = tfds.download.DownloadConfig(try_download_gcs=False)
-        with contextlib.redirect_stdout(None):  # TFDS announces a download of unknown size.
-            self.download_and_prepare(download_dir=self._staging, download_config=config)
+        shards, problems = self.write_shards(self.groups)
+        shards = [shard for shard in shards if shard.receipt["stored"]]
+        tables = {shard.records: np.load(shard.gaze_table) for shard in shards}
+        gaze = np.concatenate(list(tables.values()))
+        index = self._index(shards, gaze, problems)
+        shutil.rmtree(draft := self._staging / "dataset", ignore_errors=True)
+        draft.mkdir()
+        records.write_dataset(draft, self.info, index, gaze, {k: len(v) for k, v in tables.items()})
         if buckets.is_remote(self.folder):
-            buckets.upload(self.local / VERSION, self.folder, last=INDEX_FILE)
-            shutil.rmtree(self.local / VERSION)
+            buckets.upload(draft, self.folder, last=records.METADATA_FILE)
+        else:
+            draft.replace(self.folder)
 
     @functools.cached_property
     def _settings(self) -> dict[str, Any]:
@@ -141,21 +197,14 @@ class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
         return [videos, gaze, sources.splits, sources.classes, self._settings]
 
     def _info(self) -> tfds.core.DatasetInfo:
+        # A prepared dataset has its own features, which in format 1 were fewer.
+        features = None if records.is_prepared(self.data_path) else records.record_features()
         return tfds.core.DatasetInfo(
-            builder=self,
-            description=self.__doc__,
-            features=record_features(),
-            disable_shuffling=True,
+            builder=self, description=self.__doc__, features=features, disable_shuffling=True
         )
 
     def _shard_iterators_per_split(self, dl_manager: Any) -> Any:
-        raise NotImplementedError("Only TFDS's Beam path calls this, and it is replaced below.")
-
-    def _download_and_prepare(self, dl_manager: Any, download_config: Any = None) -> None:
-        shards, problems = self.write_shards(self.groups)
-        shards = [shard for shard in shards if shard.receipt["stored"]]
-        self._write_index(shards, problems)
-        self._publish(shards)
+        raise NotImplementedError("Only TFDS's own `download_and_prepare` calls this.")
 
     def write_shards(self, groups: list[list[SourceVideo]]) -> tuple[list[Shard], Problems]:
         """Checks these videos, and writes those of their shards that are not there yet."""
@@ -205,10 +254,9 @@ class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
         """Returns the index with its final clips and splits. A whole video arrives as one clip."""
         return index
 
-    def _write_index(self, shards: list[Shard], problems: Problems) -> None:
+    def _index(self, shards: list[Shard], table: np.ndarray, problems: Problems) -> Index:
         sources, clips, videos, checksums, first = self.sources, [], [], [], 0
         stored = {k: v for shard in shards for k, v in shard.receipt["stored"].items()}
-        table = np.concatenate([np.load(shard.gaze_table) for shard in shards])
         for video in sources.videos:
             if video.name not in stored:
                 problems |= {clip.name: problems[video.name] for clip in video.clips}
@@ -230,7 +278,6 @@ class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
                 )
             checksums.append(stored[video.name]["sha256"])
             first = int(rows[-1])
-        np.save(Path(self.data_dir) / GAZE_FILE, table)
         pictures = digest(checksums)
         checksums.append(hashlib.sha256(table.tobytes()).hexdigest())
 
@@ -256,21 +303,16 @@ class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
         )
         index = self.arrange(draft)
         contents = [[vars(clip) for clip in index.clips], checksums, index.splits, index.classes]
-        dataclasses.replace(
+        return dataclasses.replace(
             index,
             fingerprint=digest([*contents, index.settings]),
-            roles={split: split.partition("_")[0] for split in index.splits},
-        ).write(Path(self.data_dir))
+            roles={s: role for s in index.splits if (role := s.partition("_")[0]) in _ROLES},
+        )
 
-    def _publish(self, shards: list[Shard]) -> None:
-        """Moves the shards to where TFDS expects them, and tells it their lengths."""
-        template = self._get_filename_template(FRAMES_SPLIT)
-        lengths = [len(np.load(shard.gaze_table)) for shard in shards]
-        size = sum(shard.records.stat().st_size for shard in shards)
-        for shard, path in zip(shards, template.sharded_filepaths(len(shards)), strict=True):
-            shard.records.replace(path)
-        split = tfds.core.SplitInfo(FRAMES_SPLIT, lengths, size, template)
-        self.info.set_splits(tfds.core.SplitDict([split]))
+
+def _require_array_record(file_format: Any) -> None:
+    if getattr(file_format, "value", file_format) not in (None, "array_record"):
+        raise UserError(f"the file format is {file_format}; egojax's datasets are array_record")
 
 
 def _stored_video(

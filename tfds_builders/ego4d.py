@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import collections
-import functools
 import re
 from pathlib import Path
 
 from egojax.data.text import read_lines
 from egojax.data.trackers.ego4d import FPS
-from egojax.data.trackers.reading import read_for_video
-from egojax.data.trackers.samples import GazeOptions
 from egojax.errors import UserError
 
 from .base import ClipBuilder
@@ -58,7 +55,6 @@ class Ego4d(ClipBuilder):
                     raise UserError(f"{path}: {uid} is in the training list too; keep it in one")
                 video = by_name.get(f"{uid}.mp4", self.raw / _VIDEO_FOLDER / f"{uid}.mp4")
                 gaze_file = gaze_files.get(uid, self.raw / _GAZE_FOLDER / f"{uid}.csv")
-                gaze = functools.partial(read_for_video, gaze_file, GazeOptions())
-                videos[uid] = SourceVideo(uid, uid, video, gaze_file, gaze, FPS, tuple(clips))
+                videos[uid] = SourceVideo.with_gaze(uid, video, gaze_file, FPS, clips)
         footage = {uid: [f"{self.name}/{uid}"] for uid in videos}
         return Sources(list(videos.values()), splits, {"action": []}, self.name, footage)

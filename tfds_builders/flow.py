@@ -29,6 +29,7 @@ from egojax.data.flow import (
 )
 from egojax.data.frames import Frame, FrameSize
 from egojax.data.index import Clip, Index
+from egojax.data.records import record_writer
 from egojax.data.video_files import stamp
 from egojax.errors import UserError, first_line
 from egojax.system import buckets
@@ -36,7 +37,7 @@ from egojax.system.files import digest, file_digest, locked, read_json, staged, 
 from egojax.system.processes import usable_cores
 
 from .base import ClipBuilder
-from .shards import Storage, record_writer, require_space
+from .shards import Storage, require_space
 from .sources import SourceVideo, unusable
 
 if TYPE_CHECKING:
@@ -71,7 +72,7 @@ def add_flow(builder: ClipBuilder, index: Index, flow: Flow, folders: Path | Non
         return
     (staging := _staging(builder)).mkdir(parents=True, exist_ok=True)
     source = _from_folders(folders, index, flow, builder) if folders else None
-    with locked(staging.with_name(".flow.lock"), staging, remove=True):
+    with locked(staging.with_name(".flow.lock"), staging, unlink=True):
         written = sum(path.stat().st_size for path in staging.glob("*.array_record"))
         parts = 1 + any(flow.picture_size(clip.size) for clip in index.clips)
         needed = index.frames * parts * flow.side**2 * 4 / 3 * _BYTES_PER_PIXEL

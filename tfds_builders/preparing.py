@@ -14,6 +14,7 @@ from egojax.data.index import Index
 from egojax.errors import UserError
 from egojax.system.buckets import PathLike, is_remote
 from egojax.system.files import Busy, digest
+from egojax.system.plugins import note_users_code
 
 from .base import ClipBuilder
 from .ego4d import Ego4d
@@ -23,12 +24,22 @@ from .gtea_gaze_plus import GteaGazePlus
 from .recordings import Recordings
 from .shards import Storage
 
-_BUILDERS: dict[str, type[ClipBuilder]] = {
-    "egtea": Egtea,
-    "gtea_gaze_plus": GteaGazePlus,
-    "ego4d": Ego4d,
-    "recordings": Recordings,
-}
+_BUNDLED = Egtea, GteaGazePlus, Ego4d, Recordings
+_BUILDERS: dict[str, type[ClipBuilder]] = {builder.name: builder for builder in _BUNDLED}
+
+
+def register_dataset(name: str, builder: type[ClipBuilder]) -> None:
+    """Makes `name` usable in `prepare`. It must be the builder's name in TFDS."""
+    if not issubclass(builder, ClipBuilder):
+        raise TypeError(f"{builder.__name__} must extend egojax.tfds_builders.ClipBuilder")
+    if _BUILDERS.get(name) in _BUNDLED:
+        raise ValueError(f"{name!r} is one of egojax's own datasets; choose another name")
+    if name != builder.name:
+        raise ValueError(
+            f"TFDS calls {builder.__name__} {builder.name!r}; set its `name` to {name!r}"
+        )
+    note_users_code(builder)
+    _BUILDERS[name] = builder
 
 
 def prepare(
@@ -57,7 +68,9 @@ def prepare(
     With `shard`, it returns None unless this job was the one to join the shares.
     """
     if dataset not in _BUILDERS:
-        raise UserError(f"the dataset is {dataset!r}; use one of {', '.join(_BUILDERS)}")
+        raise UserError(
+            f"the dataset is {dataset!r}; use one of {', '.join(_BUILDERS)}, or register it"
+        )
     if workers is not None and workers < 1:
         raise UserError(f"--workers is {workers}; give at least 1")
     if shard and not 0 <= shard[0] < shard[1]:

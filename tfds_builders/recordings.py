@@ -63,7 +63,7 @@ class Recordings(ClipBuilder):
 
     def __init__(
         self,
-        raw: str | os.PathLike[str],
+        raw: str | os.PathLike[str] | None = None,
         *,
         segments: str | os.PathLike[str] | None = None,
         splits: str | os.PathLike[str] | None = None,

@@ -3,51 +3,32 @@
 from __future__ import annotations
 
 import array
-import contextlib
 import dataclasses
 import functools
 import hashlib
 import json
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import simplejpeg
-import tensorflow_datasets as tfds
-from array_record.python.array_record_module import ArrayRecordWriter
 from tqdm import tqdm
 
 from egojax.data.footage import Signer
 from egojax.data.frames import Frame, FrameSize
 from egojax.data.index import GAZE_ROW
+from egojax.data.records import frame_encoder, record_writer
 from egojax.data.video_files import content_digest, stamp
 from egojax.data.views import Pair, View, scaled_size
-from egojax.errors import UserError, first_line
+from egojax.errors import UserError
 from egojax.system.files import digest, staged, write_json
 
 from .sources import Problems, SourceVideo
 
 if TYPE_CHECKING:
     from egojax.data.frames import Image
-
-
-def record_features() -> tfds.features.FeaturesDict:
-    # As a string, the JPEG stays undecoded until the pipeline wants it.
-    jpeg = tfds.features.Tensor(shape=(), dtype=np.str_)
-    return tfds.features.FeaturesDict({"video": np.str_, "frame": np.int32, "jpeg": jpeg})
-
-
-@contextlib.contextmanager
-def record_writer(path: Path) -> Iterator[Callable[[bytes], None]]:
-    # One record to a group lets a reader fetch a frame alone, and JPEG does not compress.
-    writer = ArrayRecordWriter(str(path), "group_size:1,uncompressed,max_parallelism:1")
-    try:
-        with contextlib.closing(writer):
-            yield writer.write
-    except RuntimeError as error:  # How ArrayRecord reports a full disk.
-        raise UserError(f"{path}: cannot be written ({first_line(error)})") from None
 
 
 def _size(count: float) -> str:
@@ -153,9 +134,8 @@ class Shard:
     ) -> tuple[dict[str, Any], np.ndarray]:
         file = [stamp(source.path), content_digest(source.path)]
         video, checksum, signer = source.open(threads), hashlib.sha256(), Signer()
-        records = tfds.core.ExampleSerializer(record_features().get_serialized_info())
+        encode = frame_encoder(source.name)
         times, numbers = array.array("d"), array.array("q")
-        name = source.name.encode(errors="replace")
         for number, (moments, frame) in enumerate(source.stored(video)):
             times.append(frame.time)
             if source.whole:
@@ -163,8 +143,7 @@ class Shard:
                 signer.add(frame, converted=bool(moments))
             jpeg = self.storage.jpeg(frame, video.size) if moments else b""
             for moment in moments:
-                record = records.get_tf_example({"video": name, "frame": moment, "jpeg": jpeg})
-                add(record.SerializeToString(deterministic=True))  # The same on any machine.
+                add(encode(moment, jpeg))
                 checksum.update(jpeg)
                 numbers.append(number)
         track = source.read_gaze(video, np.array(times)).at(np.array(numbers))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -16,7 +17,8 @@ from egojax.data.frames import Frame
 from egojax.data.gaze import GazeTrack
 from egojax.data.timing import nearest_until
 from egojax.data.trackers.pupil import companions
-from egojax.data.trackers.samples import MOST_SECONDS
+from egojax.data.trackers.reading import read_for_video
+from egojax.data.trackers.samples import MOST_SECONDS, GazeOptions
 from egojax.data.video import Video
 from egojax.errors import UserError
 
@@ -60,6 +62,14 @@ class SourceVideo:
     camera: Camera | None = None
     image_rate: float | None = None
     reading: str = ""
+
+    @classmethod
+    def with_gaze(
+        cls, name: str, path: Path, gaze_file: Path, fps: float, clips: Iterable[SourceClip]
+    ) -> SourceVideo:
+        """Returns a recording of one video, whose gaze is in any format that `read_gaze` knows."""
+        gaze = functools.partial(read_for_video, gaze_file, GazeOptions())
+        return cls(name, name, path, gaze_file, gaze, fps, tuple(clips))
 
     def open(self, threads: int = 1) -> Video:
         return Video(self.path, threads, self.image_rate)

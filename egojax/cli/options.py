@@ -10,7 +10,7 @@ def add_plugin(parser: argparse.ArgumentParser) -> None:
         "--plugin",
         metavar="CODE",
         action="append",
-        help="a .py file or a module to run first, which registers your own model or estimator",
+        help="a .py file or a module to run first, to register your model, dataset or estimator",
     )
 
 

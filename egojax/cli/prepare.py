@@ -10,17 +10,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from egojax.cli.gaze_options import add_gaze_options, gaze_options
-from egojax.cli.options import add_data_dir
+from egojax.cli.options import add_data_dir, add_plugin
 
 if TYPE_CHECKING:
     from egojax.data.index import Index
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    datasets = ["egtea", "gtea_gaze_plus", "ego4d", "recordings"]
-    parser.add_argument("dataset", metavar="DATASET", choices=datasets, help="%(choices)s")
+    known = "egtea, gtea_gaze_plus, ego4d, recordings, or one that --plugin registers"
+    parser.add_argument("dataset", metavar="DATASET", help=known)
     parser.add_argument("raw", metavar="RAW", type=Path, help="the folder of videos and gaze files")
     add_data_dir(parser)
+    add_plugin(parser)
     parser.add_argument(
         "--skip-broken",
         action="store_true",
@@ -87,10 +88,11 @@ def _part(text: str) -> tuple[int, int]:
 
 def run(args: argparse.Namespace) -> None:
     from egojax import prepare
-    from egojax.data.index import VERSION
+    from egojax.data.records import VERSION
 
     gaze = gaze_options(args) or None
-    index = prepare(**{k: v for k, v in vars(args).items() if k != "run"}, gaze_options=gaze)
+    options = {k: v for k, v in vars(args).items() if k not in ("run", "plugin")}
+    index = prepare(**options, gaze_options=gaze)
     if index is None:
         print("Share {}/{} is done. The last job to end joins the shares.".format(*args.shard))
         return

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import io
 import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,11 +13,13 @@ import numpy as np
 import simplejpeg
 import tensorflow_datasets as tfds
 from array_record.python.array_record_data_source import ArrayRecordDataSource
+from google.protobuf.message import DecodeError
 
 from egojax.data.flow import FLOW_FOLDER, FLOW_INDEX, RECORDS_PER_FRAME, Flow
 from egojax.data.flow import FORMAT as FLOW_FORMAT
 from egojax.data.gaze import GazeTrack
-from egojax.data.index import FRAMES_SPLIT, GAZE_FILE, INDEX_FILE, TRAIN, VERSION, Clip, Index
+from egojax.data.index import TRAIN, Clip
+from egojax.data.records import FRAMES_SPLIT, VERSION, is_prepared, jpeg_of, read_dataset
 from egojax.errors import UserError, first_line
 from egojax.system.buckets import PathLike, absolute, as_path
 from egojax.system.files import read_json
@@ -37,21 +38,21 @@ class Dataset:
     def __init__(self, data_dir: PathLike, name: str) -> None:
         self._arguments = str(absolute(as_path(data_dir))), name
         self.folder = as_path(data_dir) / name / VERSION
-        if not (self.folder / INDEX_FILE).is_file():
+        if not is_prepared(self.folder):
             for later in (
                 self.folder.parent.glob("[0-9]*.0.0") if self.folder.parent.is_dir() else ()
             ):
                 if later != self.folder:
                     raise UserError(f"{later}: was prepared by a later egojax; upgrade to read it")
             raise _missing(as_path(data_dir), name)
-        self.index = Index.read(self.folder)
-        self._clips = {clip.name: clip for clip in self.index.clips}
         self._lock = threading.Lock()  # ArrayRecord opens its readers on first use, unguarded.
         with self._reading():
-            self._gaze = np.load(io.BytesIO((self.folder / GAZE_FILE).read_bytes()))
-            self._gaze.flags.writeable = False
             builder = tfds.builder_from_directory(absolute(self.folder))
-            self._records = builder.as_data_source(FRAMES_SPLIT)
+            self.index, self._gaze = read_dataset(self.folder, builder.info)
+            self._gaze.flags.writeable = False
+            raw = tfds.decode.DeserializeMethod.RAW_BYTES  # TFDS would decode every feature.
+            self._records = builder.as_data_source(FRAMES_SPLIT, deserialize_method=raw)
+        self._clips = {clip.name: clip for clip in self.index.clips}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Dataset, self._arguments
@@ -143,7 +144,7 @@ class Dataset:
                 if with_flow and view.resized == self._flow[0].picture_size(clip.size):
                     jpegs = self._flow_records(rows, 2)
                 else:
-                    jpegs = [record["jpeg"] for record in self._records.__getitems__(rows.tolist())]
+                    jpegs = [*map(jpeg_of, self._records.__getitems__(rows.tolist()))]
             for first, jpeg in zip(firsts, jpegs, strict=True):
                 view.render(simplejpeg.decode_jpeg(jpeg), images[first])
         return images if len(distinct) == len(frames) else images[firsts[order]]
@@ -203,7 +204,7 @@ class Dataset:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, RuntimeError, ValueError, LookupError, EOFError) as error:
+        except (OSError, RuntimeError, ValueError, LookupError, EOFError, DecodeError) as error:
             raise UserError(
                 f"{self.folder}: damaged ({first_line(error)}); delete it and prepare it again"
             ) from None
@@ -211,10 +212,10 @@ class Dataset:
 
 def _missing(data_dir: Path, name: str) -> UserError:
     folders = sorted(data_dir.iterdir()) if data_dir.is_dir() else []
-    if not (others := [path for path in folders if (path / VERSION / INDEX_FILE).is_file()]):
+    if not (others := [path for path in folders if is_prepared(path / VERSION)]):
         fix = f"give the --data-dir that `egojax prepare {name}` wrote to"
     else:
-        other = Index.read(others[0] / VERSION)
+        other = Dataset(data_dir, others[0].name).index
         fix = (
             f"it has {' and '.join(path.name for path in others)}. To score on that, pass "
             f"--dataset {other.name}; to train on it, pass --config.data.dataset={other.name} "

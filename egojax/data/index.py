@@ -4,19 +4,15 @@ from __future__ import annotations
 
 import bisect
 import dataclasses
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from egojax.data.camera import Camera
 from egojax.data.frames import FrameSize
-from egojax.system.files import read_json, write_json
 
 FORMAT = 2
-VERSION = "1.0.0"  # TFDS's, which changes only with the records.
 TRAIN, VALIDATION, TEST = "train", "validation", "test"
-INDEX_FILE, GAZE_FILE, FRAMES_SPLIT = "index.json", "gaze.npy", "frames"
 GAZE_ROW = np.dtype([("position", "<f4", 2), ("event", "u1")])
 
 
@@ -128,12 +124,8 @@ class Index:
         before = bisect.bisect_right(self.videos, clip.first, key=lambda video: video.first)
         return self.videos[before - 1] if before else StoredVideo(clip.first, clip.length)
 
-    def write(self, folder: Path) -> None:
-        write_json(folder / INDEX_FILE, {"format": FORMAT, **dataclasses.asdict(self)}, indent=None)
-
     @classmethod
-    def read(cls, folder: Path) -> Index:
-        fields = read_json(folder / INDEX_FILE, FORMAT)
+    def from_json(cls, fields: dict[str, Any]) -> Index:
         if fields.pop("format") == 1:
             _upgrade(fields)
         fields["clips"] = [Clip(**clip) for clip in fields["clips"]]

@@ -35,7 +35,11 @@ def glc_action(
     **settings: Any,
 ) -> Composed:
     """Returns the authors' variant that reads the action from a class token."""
-    settings = {"class_token": True, "correlation_drop_path": 0.25} | settings
+    settings = {
+        "class_token": True,
+        "correlation_drop_path": 0.25,
+        "motion_filters": True,
+    } | settings
     encoder = glc(dtype, axis_name, remat, **settings).parts.encoder
     return Composed(Parts(encoder, None, ClassTokenHead(classes, dropout, name="head")), dtype)
 
@@ -50,6 +54,6 @@ def joint(
     **settings: Any,
 ) -> Composed:
     """Returns GLC with Min and Corso's head, whose gaze latent follows GLC's heatmaps."""
-    parts = glc(dtype, axis_name, remat, **settings).parts
+    parts = glc(dtype, axis_name, remat, **{"motion_filters": True} | settings).parts
     head = AttentionHead(classes, "latent", dropout, focused, name="head")
     return Composed(Parts(parts.encoder, parts.gaze_head, head), dtype)

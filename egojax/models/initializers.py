@@ -46,3 +46,18 @@ def fan_in_uniform(fan_in: int) -> Callable[[Key[Array, ""], Shape], Array]:
     return functools.partial(
         _draw, functools.partial(jax.random.uniform, minval=-bound, maxval=bound)
     )
+
+
+def half_for_motion(init: Callable[[Key[Array, ""], Shape], Array]) -> Callable[..., Array]:
+    """Makes half of a 3-D kernel's filters blind to whatever stands still, and three times as large.
+
+    Random filters answer mostly to the still scene, and from them motion is learnt very slowly.
+    """
+
+    def draw(key: Key[Array, ""], shape: Shape) -> Array:
+        kernel = init(key, shape)
+        return jnp.where(
+            jnp.arange(shape[-1]) < shape[-1] // 2, 3 * (kernel - kernel.mean(0)), kernel
+        )
+
+    return draw

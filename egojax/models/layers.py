@@ -10,7 +10,7 @@ import flax.linen as nn
 import jax
 
 from egojax import ops
-from egojax.models.initializers import fan_in_uniform, small_normal
+from egojax.models.initializers import fan_in_uniform, half_for_motion, small_normal
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float, Key
@@ -53,11 +53,13 @@ class Conv3d(nn.Module):
     features: int
     window: ops.Triple
     stride: ops.Triple
+    motion_filters: bool = False
 
     @nn.compact
     def __call__(self, x: Volume) -> Volume:
         init = fan_in_uniform(math.prod(self.window) * x.shape[-1])
-        kernel = self.param("kernel", init, (*self.window, x.shape[-1], self.features))
+        draw = half_for_motion(init) if self.motion_filters else init
+        kernel = self.param("kernel", draw, (*self.window, x.shape[-1], self.features))
         bias = self.param("bias", init, (self.features,))
         padding = ops.centred_padding(self.window)
         y = ops.conv3d(x, kernel.astype(x.dtype), stride=self.stride, padding=padding)

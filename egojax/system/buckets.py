@@ -1,23 +1,26 @@
-"""Paths that may be `gs://`, and copying folders to and from a bucket.
+"""Paths that may be `gs://`, uploads to a bucket, and claims on a folder there.
 
-Orbax and ArrayRecord's writer only ever see local folders. The first would bring two more
-clients, each with its own search for credentials, and the second cannot write to a bucket.
+Orbax reads and writes a bucket itself. ArrayRecord's writer, logs and exported programs cannot.
 """
 
 from __future__ import annotations
 
 import contextlib
+import datetime
 import functools
+import math
 import os
-import tempfile
-from collections.abc import Iterator
+import secrets
+import threading
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, cast
 
 from egojax.errors import UserError, first_line
 
 PathLike = str | os.PathLike[str]
-_SCHEME = "gs://"
+CLAIM_SECONDS = 60.0
+_SCHEME, _CLAIMS = "gs://", ".claims"
 
 
 def is_remote(path: PathLike) -> bool:
@@ -79,24 +82,54 @@ def upload(source: Path, target: Path, last: str = "") -> None:
             client.put_file(str(file), str(target / file.relative_to(source)))
 
 
-def delete(folder: Path, first: str = "") -> None:
-    """The reverse of `upload`."""
-    names = sorted(objects(folder), key=lambda name: name != first)
-    with _client(folder) as client:
-        for name in names:
-            client.rm_file(str(folder / name))
-
-
 @contextlib.contextmanager
-def fetched(folder: Path) -> Iterator[Path]:
-    """A local folder itself, or a temporary copy of one in a bucket."""
-    if not is_remote(folder):
-        yield folder
-        return
-    names = [name for name in objects(folder) if ".." not in name and name[0] != "/"]
-    with tempfile.TemporaryDirectory(prefix="egojax-") as scratch:
+def claimed(folder: Path) -> Iterator[Callable[[], None]]:
+    """Keeps other jobs out. Yields a check that none took over while this one stood still.
+
+    Each job writes a claim of its own, and then looks for others, so two cannot both go on.
+    A claim is renewed until its job ends, and all its times are the bucket's.
+    """
+    own, ended = folder / _CLAIMS / secrets.token_hex(8), threading.Event()
+
+    def written() -> dict[str, datetime.datetime]:
         with _client(folder) as client:
-            for name in names:
-                (copy := Path(scratch, name)).parent.mkdir(parents=True, exist_ok=True)
-                client.get_file(str(folder / name), str(copy))
-        yield Path(scratch)
+            found = client.find(str(own.parent), detail=True)
+        return {Path(name).name: about["mtime"] for name, about in found.items()}
+
+    def write() -> None:
+        with _client(folder) as client:
+            client.pipe_file(str(own), b"A job is writing to this run.\n")
+
+    def withdraw(name: str) -> None:
+        with _client(folder) as client, contextlib.suppress(FileNotFoundError):
+            client.rm_file(str(own.parent / name))
+
+    def check() -> None:
+        if own.name not in written():
+            raise UserError(f"{folder}: another job took over while this one stood still")
+
+    def renew() -> None:
+        while not ended.wait(CLAIM_SECONDS / 4):
+            with contextlib.suppress(UserError):  # The next check reports a lasting failure.
+                check()
+                write()
+
+    write()
+    renewing = threading.Thread(target=renew, daemon=True)
+    renewing.start()
+    try:
+        others = written()
+        now = others.pop(own.name)
+        for name, then in others.items():
+            if (left := CLAIM_SECONDS - (now - then).total_seconds()) > 0:
+                raise UserError(
+                    f"{folder}: another egojax is writing here; let it finish, or if it was "
+                    f"killed, try again in {math.ceil(left)} s"
+                )
+            withdraw(name)
+        yield check
+    finally:
+        ended.set()
+        renewing.join()
+        with contextlib.suppress(UserError):  # It expires anyway.
+            withdraw(own.name)

@@ -37,8 +37,8 @@ def staged(target: Path, last: str = "") -> Iterator[Path]:
     target = target.resolve()
     draft = target.with_name(f".{target.name}.partial")
     target.parent.mkdir(parents=True, exist_ok=True)
-    with locked(target.with_name(f".{target.name}.lock"), target, remove=True):
-        _remove(draft)  # Left by a writer that was killed.
+    with locked(target.with_name(f".{target.name}.lock"), target, unlink=True):
+        remove(draft)  # Left by a writer that was killed.
         try:
             yield draft
             if target == Path.cwd():  # Replacing it would leave the user's shell in a deleted one.
@@ -47,11 +47,11 @@ def staged(target: Path, last: str = "") -> Iterator[Path]:
             else:
                 draft.replace(target)
         finally:
-            _remove(draft)
+            remove(draft)
 
 
 @contextlib.contextmanager
-def locked(lock_file: Path, guarded: Path, remove: bool = False) -> Iterator[None]:
+def locked(lock_file: Path, guarded: Path, unlink: bool = False) -> Iterator[None]:
     """Keeps out other processes. The system releases the lock if this one dies."""
     lock = filelock.FileLock(lock_file, blocking=False)
     try:
@@ -61,12 +61,13 @@ def locked(lock_file: Path, guarded: Path, remove: bool = False) -> Iterator[Non
     try:
         yield
     finally:
-        if remove:
+        if unlink:
             lock_file.unlink(missing_ok=True)
         lock.release()
 
 
-def _remove(path: Path) -> None:
+def remove(path: Path) -> None:
+    """Deletes a local file or folder, if it is there."""
     if path.is_dir():
         for _ in range(20):  # After a failed save, TensorStore's threads still write for a moment.
             shutil.rmtree(path, ignore_errors=True)
@@ -76,20 +77,6 @@ def _remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
-
-
-def discard(folder: Path, first: str) -> None:
-    """Deletes a folder so that a kill leaves no part that could be taken for the whole."""
-    if buckets.is_remote(folder):
-        buckets.delete(folder, first)
-    else:
-        _remove(folder.replace(folder.with_name(f".{folder.name}.partial")))
-
-
-def remove_leftovers(folder: Path) -> None:
-    """Of `staged` and `discard`, in a folder that nothing else is writing to."""
-    for path in [*folder.glob(".*.partial"), *folder.glob(".*.lock")]:
-        _remove(path)
 
 
 def files_in(folder: Path) -> list[str]:

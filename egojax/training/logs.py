@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -29,9 +30,14 @@ def read_lines(path: Path) -> list[Line]:
 
 
 class LogFolder:
-    """A bucket cannot append, so its logs are written locally, and copied by `publish`."""
+    """A bucket cannot append, so its logs are written locally, and copied by `publish`.
 
-    def __init__(self, run: Path, first_step: int) -> None:
+    Args:
+        check_claim: Raises if another job has the run. `publish` comes before each save, and asks.
+    """
+
+    def __init__(self, run: Path, first_step: int, check_claim: Callable[[], None]) -> None:
+        self._check_claim = check_claim
         self.run, remote = run, buckets.is_remote(run)
         self._scratch = tempfile.TemporaryDirectory(prefix="egojax-") if remote else None
         self.local = Path(self._scratch.name) if self._scratch else run.absolute()
@@ -69,6 +75,7 @@ class LogFolder:
             self._events.add_scalar(prefix + key, line[key], line["step"])
 
     def publish(self) -> None:
+        self._check_claim()
         for path in self.local.rglob("*") if self._scratch else ():
             if path.is_file() and self._published.get(path) != (size := path.stat().st_size):
                 buckets.upload(path, self.run / path.relative_to(self.local))

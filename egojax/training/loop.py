@@ -86,10 +86,10 @@ def train(
             # Weights that do not fit are found before the folder is made.
             fresh = None if saved_steps(run) else first_state(plan, start)
         run_folder.require_agreement(description)
-        resumed = None
+        resumed, check_claim = None, lambda: None
         with hosts.together():
             if hosts.is_first():
-                stack.enter_context(run_folder.claimed(run))
+                check_claim = stack.enter_context(run_folder.claimed(run))
                 resumed = run_folder.open_run(run, description, plan)
         run_folder.require_shared(run)
         resumed = hosts.gather(resumed)[0]
@@ -105,7 +105,9 @@ def train(
                 spec, state = saved_state(plan, run, resumed)
             logs = checkpoints = None
             if hosts.is_first():
-                logs = stack.enter_context(contextlib.closing(LogFolder(run, resumed or 0)))
+                logs = stack.enter_context(
+                    contextlib.closing(LogFolder(run, resumed or 0, check_claim))
+                )
                 checkpoints = stack.enter_context(contextlib.closing(CheckpointWriter(run)))
         if len(set(hosts.gather(checksum(state.variables)))) > 1:
             raise UserError("the hosts start from different weights; give each the same --init")

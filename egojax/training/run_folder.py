@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -32,16 +32,19 @@ HARMLESS = {
 
 
 @contextlib.contextmanager
-def claimed(run: Path) -> Iterator[None]:
-    """A bucket has no lock that its holder's death would release, so it gets none."""
+def claimed(run: Path) -> Iterator[Callable[[], None]]:
+    """Keeps other jobs out, and yields a check that this one still holds the folder."""
     require_savable(run)
-    remote, names = buckets.is_remote(run), files_in(run)
+    names = files_in(run)
     if (run.is_file() or any(name[0] != "." for name in names)) and not _holds_a_run(run):
         raise UserError(f"{run}: holds other files and no egojax run; choose another --workdir")
-    if not remote:
-        run.mkdir(parents=True, exist_ok=True)
-    with contextlib.nullcontext() if remote else locked(run / _LOCK_FILE, run):
-        yield
+    if buckets.is_remote(run):
+        with buckets.claimed(run) as check:
+            yield check
+        return
+    run.mkdir(parents=True, exist_ok=True)
+    with locked(run / _LOCK_FILE, run):
+        yield lambda: None
 
 
 def _holds_a_run(run: Path) -> bool:

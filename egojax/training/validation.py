@@ -53,6 +53,7 @@ class Validator:
                 line, model, spec = other
             line["uses_time"] = int(uses_time)
         if self._logs:
+            self._logs.publish()
             best = self._logs.run / BEST_FOLDER
             leads = all(line["score"] > earlier["score"] for earlier in self.lines)
             if leads and step not in saved_steps(best):

@@ -18,6 +18,7 @@ from typing import Any
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
+from etils import epath
 from flax.traverse_util import flatten_dict
 
 from egojax.errors import UserError, first_line
@@ -31,7 +32,7 @@ from egojax.tasks.task import Variables
 
 FORMAT = 2
 CHECKPOINTS_FOLDER = "checkpoints"
-SPEC_FILE = "spec/metadata"
+SPEC_FILE, COMMIT_FILE = "spec/metadata", "commit_success.txt"
 
 
 def require_savable(folder: Path) -> None:
@@ -40,12 +41,10 @@ def require_savable(folder: Path) -> None:
         raise UserError(f"{whole}: Orbax cannot save under a path with '['; choose another")
 
 
-def _checkpointer() -> ocp.Checkpointer:
-    """For this host alone. By default Orbax waits for all the others."""
+def this_host_alone() -> ocp.options.MultiprocessingOptions:
+    """By default Orbax waits for all the other hosts."""
     host = jax.process_index()
-    alone = ocp.options.MultiprocessingOptions(host, {host}, f"host{host}")
-    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
-    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+    return ocp.options.MultiprocessingOptions(host, {host}, f"host{host}")
 
 
 def checksum(tree: Any) -> int:
@@ -56,10 +55,8 @@ def checksum(tree: Any) -> int:
 
 
 @contextlib.contextmanager
-def saving_model(folder: Path, spec: ModelSpec, **trees: Any) -> Iterator[Path]:
-    """Yields the unfinished folder, so that more can be put in it."""
-    require_savable(folder)
-    require_unused(folder)
+def items_of(folder: Path, spec: ModelSpec, trees: dict[str, Any]) -> Iterator[ocp.args.Composite]:
+    """Yields what Orbax is to save for `folder`, and explains its failure."""
     trees = jax.tree.map(np.asarray, trees)  # Host arrays, which any number of devices can restore.
     if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(trees)):
         raise UserError(
@@ -67,22 +64,46 @@ def saving_model(folder: Path, spec: ModelSpec, **trees: Any) -> Iterator[Path]:
             "intact. Try a lower optimizer.learning_rate"
         )
     checksums = {name: checksum(tree) for name, tree in trees.items()}
+    fields = {"format": FORMAT, **spec.to_json(), "checksums": checksums}
+    items = {name: ocp.args.PyTreeSave(tree) for name, tree in trees.items()}
+    try:
+        yield ocp.args.Composite(spec=ocp.args.JsonSave(fields), **items)
+    except Exception as error:  # TensorStore reports a full disk as a ValueError.
+        code = re.search(r"os_error_code='(\d+)'", str(error))
+        cause = os.strerror(int(code[1])) if code else first_line(error)
+        raise UserError(
+            f"{folder}: could not be written ({cause}); what was saved earlier is intact"
+        ) from None
+
+
+@contextlib.contextmanager
+def saving_model(folder: Path, spec: ModelSpec, **trees: Any) -> Iterator[Path]:
+    """Yields the unfinished folder, so that more can be put in it.
+
+    Orbax cannot commit those other files with the weights, so this stages and uploads them itself.
+    """
+    require_savable(folder)
+    require_unused(folder)
+    options = ocp.CompositeOptions(multiprocessing_options=this_host_alone())
+    handler = ocp.CompositeCheckpointHandler(composite_options=options)
     with staged(folder, last=SPEC_FILE) as draft:
-        try:
-            for name, tree in trees.items():
-                with _checkpointer() as writer:
-                    writer.save(draft / name, ocp.args.PyTreeSave(tree))
-            for note in draft.glob("*/commit_success.txt"):  # It names this machine's folders.
-                note.write_text("")
-            fields = {"format": FORMAT, **spec.to_json(), "checksums": checksums}
-            write_json(draft / SPEC_FILE, fields)
-        except Exception as error:  # TensorStore reports a full disk as a ValueError.
-            code = re.search(r"os_error_code='(\d+)'", str(error))
-            cause = os.strerror(int(code[1])) if code else first_line(error)
-            raise UserError(
-                f"{folder}: could not be written ({cause}); what was saved earlier is intact"
-            ) from None
+        draft.mkdir()
+        with (
+            items_of(folder, spec, trees) as items,
+            ocp.Checkpointer(handler, multiprocessing_options=this_host_alone()) as writer,
+        ):
+            writer.save(draft / "model", items)  # So that its own draft lies inside ours.
+        for part in list(draft.glob("model/*")):
+            part.rename(draft / part.name)
+        (draft / "model").rmdir()
+        blank_commit_files(draft)
         yield draft
+
+
+def blank_commit_files(folder: Path) -> None:
+    """They name this machine's folders, which a model that is passed on should not."""
+    for note in folder.rglob(COMMIT_FILE):
+        note.write_text("")
 
 
 def save_model(folder: Path, spec: ModelSpec, variables: Variables, **others: Any) -> None:
@@ -98,9 +119,16 @@ def update_spec(folder: Path, spec: ModelSpec) -> None:
 
 
 def saved_steps(run: Path) -> list[int]:
-    """Of the whole checkpoints. On a disk, only those have a step for a name."""
-    names = [name.removesuffix(f"/{SPEC_FILE}") for name in files_in(run / CHECKPOINTS_FOLDER)]
-    return sorted(int(name) for name in names if name.isdecimal())
+    """Of the whole checkpoints. Orbax's own listing would miss those of format 1 in a bucket."""
+    names = set(files_in(run / CHECKPOINTS_FOLDER))
+    steps = {int(step) for name in names if (step := name.partition("/")[0]).isdecimal()}
+
+    def is_whole(step: int) -> bool:
+        # Format 1 saved each tree apart, and uploaded the spec last.
+        format_1 = {f"{step}/{SPEC_FILE}", f"{step}/variables/_CHECKPOINT_METADATA"} <= names
+        return str(step) in names or f"{step}/{COMMIT_FILE}" in names or format_1
+
+    return sorted(filter(is_whole, steps))
 
 
 def checkpoint_folder(run: Path, step: int) -> Path:
@@ -144,8 +172,12 @@ def read_optimizer(folder: Path, template: Any) -> Any:
 
 
 def _restore(folder: Path, template: Any = None) -> Any:
-    with buckets.fetched(folder) as local, _checkpointer() as reader:
-        tree = reader.restore(local.absolute(), ocp.args.PyTreeRestore(template))
+    # The handler alone asks for no commit file. The checksum says more than that would.
+    reader = ocp.PyTreeCheckpointHandler(multiprocessing_options=this_host_alone())
+    with contextlib.closing(reader):
+        tree = reader.restore(
+            epath.Path(buckets.absolute(folder)), args=ocp.args.PyTreeRestore(template)
+        )
     if checksum(tree) != read_json(folder.parent / SPEC_FILE, FORMAT)["checksums"][folder.name]:
         raise ValueError(f"the checksum of {folder.name}/ is wrong")
     return tree

@@ -54,14 +54,14 @@ def test_a_run_killed_twenty_times_ends_as_an_unbroken_one(data_dir, tmp_path):
                 and log.stat().st_mtime > began
                 and log.read_text().count("\n") >= after
             ),
-            lambda: any(broken.glob(f"checkpoints/.{after}.partial")),
+            lambda: any(broken.glob(f"checkpoints/{after}.*-tmp*")),
         ]
         return lambda: signs[kind]() and not time.sleep(delay * (8, 0.5, 0.03)[kind])
 
     for kill, kind in enumerate(rng.permutation([0] * 3 + [1] * 8 + [2] * 9)):
         workers = f"--config.data.workers={kill % 3}"
         kill_when(moment(kind, rng.random()), *train, broken, workers)
-        inside_saves += kind > 0 and any(broken.glob("checkpoints/.*.partial"))
+        inside_saves += kind > 0 and any(broken.glob("checkpoints/*-tmp*"))
     print(f"{inside_saves} of 20 kills were inside saves; it had reached {saved_steps(broken)}")
     assert inside_saves >= 5
     egojax(*train, broken)

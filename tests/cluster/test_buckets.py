@@ -2,6 +2,8 @@
 
 import json
 import signal
+import time
+import urllib.parse
 import urllib.request
 
 import pytest
@@ -9,7 +11,16 @@ from gcp_storage_emulator.server import create_server
 
 import egojax
 from tests.cluster.conftest import free_port
-from tests.helpers import OWN, OWN_MODEL, TINY_FLOW, assert_same_weights, flags, own_config
+from tests.formats.test_stored import VALIDATED
+from tests.helpers import (
+    CHECKOUT,
+    OWN,
+    OWN_MODEL,
+    TINY_FLOW,
+    assert_same_weights,
+    flags,
+    own_config,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -27,6 +38,11 @@ def store(tmp_path):
         "FSSPEC_GS": anonymous,
         "FSSPEC_GCS": anonymous,
         "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false",
+        "TENSORSTORE_GCS_HTTP_URL": address,  # Orbax's.
+        "GOOGLE_AUTH_TOKEN_FOR_TESTING": "none",
+        "GOOGLE_CLOUD_PROJECT": "test",
+        # No client may look for credentials anywhere else.
+        **{f"GCE_METADATA_{name}": f"127.0.0.1:{port}" for name in ("ROOT", "HOST", "IP")},
         "NO_GCE_CHECK": "true",
         "NO_PROXY": "127.0.0.1",
         "XDG_CACHE_HOME": str(tmp_path / "cache"),
@@ -34,13 +50,13 @@ def store(tmp_path):
     server.stop()
 
 
-def ask(store, path):
+def ask(store, path, data=None):
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    return direct.open(f"{store['STORAGE_EMULATOR_HOST']}/{path}").read()
+    return direct.open(f"{store['STORAGE_EMULATOR_HOST']}/{path}", data).read()
 
 
 def names(store):
-    return [item["name"] for item in json.loads(ask(store, "storage/v1/b/lab/o"))["items"]]
+    return [item["name"] for item in json.loads(ask(store, "storage/v1/b/lab/o")).get("items", ())]
 
 
 def test_data_and_runs_live_in_a_bucket(start, store, raw, data_dir, tmp_path):
@@ -53,7 +69,7 @@ def test_data_and_runs_live_in_a_bucket(start, store, raw, data_dir, tmp_path):
     settings = {"steps": 24, "checkpoint_every": 4}
     train = ("train", OWN_MODEL, *data, "--workdir", "gs://lab/run", *flags(OWN | settings))
     job = start(*train, hosts=2, environment=store)
-    job.until(lambda: "run/checkpoints/4/spec/metadata" in names(store))
+    job.until(lambda: "run/checkpoints/4/commit_success.txt" in names(store))
     job.hosts[0].send_signal(signal.SIGTERM)
     job.ends_with(75, 75)
     assert "resuming" in start(*train, hosts=2, environment=store).ends_with(0, 0).errors()
@@ -74,3 +90,42 @@ def test_data_and_runs_live_in_a_bucket(start, store, raw, data_dir, tmp_path):
 def test_a_missing_bucket_gets_one_line(start, store):
     job = start("eval", "gs://nowhere/run", "--data-dir", "x", environment=store).ends_with(1)
     assert job.errors().count("\n") == 1 and "gs://nowhere: cannot be reached" in job.errors()
+
+
+def test_a_second_job_is_refused_until_the_firsts_claim_expires(start, store, data_dir, tmp_path):
+    (tmp_path / "brief.py").write_text(
+        "from egojax.system import buckets\nbuckets.CLAIM_SECONDS = 8"
+    )
+    (config := tmp_path / "config.py").write_text(f"import brief\n{OWN_MODEL.read_text()}")
+    words = ("train", config, "--data-dir", data_dir, "--workdir", "gs://lab/run")
+    words += (*flags(OWN | {"steps": 10**6, "checkpoint_every": 100}),)
+
+    def claims():
+        return [name for name in names(store) if ".claims/" in name]
+
+    first = start(*words, environment=store)
+    first.until(lambda: "run/checkpoints/100/commit_success.txt" in names(store))
+    held = claims()
+    assert "another egojax is writing" in start(*words, environment=store).ends_with(1).errors()
+    first.hosts[0].send_signal(signal.SIGSTOP)  # To the bucket, that is a killed job.
+    time.sleep(8)
+    third = start(*words, environment=store)
+    third.until(lambda: "resuming" in third.errors())
+    first.hosts[0].send_signal(signal.SIGCONT)
+    assert "another job took over" in first.ends_with(1).errors()
+    assert len(claims()) == 1 and claims() != held
+
+
+def test_a_run_of_format_1_resumes_in_a_bucket(start, store):
+    stored = CHECKOUT / "tests/formats/1"
+    for path in (path for path in stored.glob("validated/**/*") if path.is_file()):
+        name = urllib.parse.quote(str(path.relative_to(stored)), safe="")
+        ask(
+            store,
+            f"upload/storage/v1/b/lab/o?uploadType=media&name={name}",
+            path.read_bytes() or b" ",
+        )
+    where = "--data-dir", stored / "data", "--workdir", "gs://lab/validated"
+    job = start("train", OWN_MODEL, *where, *flags(OWN | VALIDATED), environment=store)
+    assert "resuming from step 2" in job.ends_with(0).errors()
+    assert {f"validated/checkpoints/{step}/spec/metadata" for step in (2, 4)} <= {*names(store)}

@@ -1,11 +1,11 @@
 import csv
 import dataclasses
 import json
-import shutil
 
 import cv2
 import numpy as np
 import pytest
+from egojax.tfds_builders import Egtea
 
 import egojax
 from egojax import UserError
@@ -157,15 +157,12 @@ def test_a_model_of_generated_video_says_so_on_any_other(
 
 
 @pytest.fixture
-def with_val(data_dir, tmp_path):
+def with_val(raw, tmp_path):
     """Two more held-out splits, whose names say nothing: the test clips, and training clips."""
-    path = shutil.copytree(data_dir, tmp_path / "data") / "egtea/1.0.0/index.json"
-    index = json.loads(path.read_text())
-    index["splits"] |= {
-        "val": index["splits"]["test_split1"],
-        "extra": index["splits"]["test_split2"],
-    }
-    path.write_text(json.dumps(index))
+    builder = Egtea(raw, data_dir=tmp_path / "data")
+    splits = builder.sources.splits
+    splits |= {"val": splits["test_split1"], "extra": splits["test_split2"]}
+    builder.prepare()
     return tmp_path / "data"
 
 

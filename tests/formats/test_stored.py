@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import simplejpeg
+import tensorflow_datasets as tfds
 
 import egojax
 from egojax import UserError
@@ -101,6 +102,7 @@ def test_a_prediction_folder_is_known_to_be_finished(stored, capfd):
     ],
 )
 def test_a_later_format_is_refused(stored, name):
+    name = name if (stored / name).exists() else name.replace("index", "metadata")
     (stored / name).write_text(json.dumps(json.loads((stored / name).read_text()) | {"format": 99}))
     with pytest.raises(UserError, match=f"{name}: has format 99, from a later egojax"):
         if name.startswith("run"):
@@ -116,3 +118,9 @@ def test_a_dataset_in_a_later_versions_folder_is_refused(stored):
     (stored / "data/egtea/1.0.0").rename(stored / "data/egtea/2.0.0")
     with pytest.raises(UserError, match=r"2\.0\.0: .*later egojax"):
         egojax.evaluate(stored / "export", data_dir=stored / "data")
+
+
+def test_tfds_reads_the_frames(stored):
+    frames = tfds.builder("egtea", data_dir=stored / "data").as_data_source("frames")
+    clip = Dataset(stored / "data", "egtea").index.clips[1]
+    assert frames[clip.first + 1]["frame"] == 1 and frames[clip.first]["jpeg"][:2] == b"\xff\xd8"

@@ -84,7 +84,7 @@ def test_work_is_kept_when_a_clip_breaks_while_decoding(raw, raw_copy, data_dir,
 
     shutil.copy(egtea.clip_path(raw, PLANNED[1].name), broken)
     index = Egtea(raw_copy, data_dir=tmp_path / "data").prepare()
-    shards = {path.stat().st_mtime_ns for path in tmp_path.glob("data/egtea/1.0.0/*record*")}
+    shards = {path.stat().st_mtime_ns for path in tmp_path.glob("data/egtea/1.0.0/*frames*")}
     assert len(shards) == 2 and len(shards & finished) == 1
     assert index.fingerprint == Dataset(data_dir, "egtea").index.fingerprint
     assert [path.name for path in (tmp_path / "data/egtea").iterdir()] == ["1.0.0"]

@@ -62,7 +62,7 @@ def test_an_edited_video_or_an_older_reader_is_noticed(tmp_path):
     with pytest.raises(UserError, match=r"other files, as .*a\.avi has changed"):
         prepare()
 
-    path = tmp_path / "recordings/1.0.0/index.json"
+    path = tmp_path / "recordings/1.0.0/metadata.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"reader": 1}))
     with pytest.raises(UserError, match="the reader has changed"):
         prepare()

@@ -22,12 +22,13 @@ def test_a_run_folder(run, model):
 def test_resuming_gives_the_same_run(run, model, data_dir, tmp_path):
     copy = shutil.copytree(run, tmp_path / "run")
     shutil.rmtree(copy / "checkpoints/6")
-    (copy / "checkpoints/4").rename(copy / "checkpoints/.4.partial")
+    (copy / "checkpoints/4").rename(copy / "checkpoints/4.orbax-checkpoint-tmp")
     with (copy / "metrics.jsonl").open("a") as log:
         log.write('{"step": 7, "lo')
     resumed = egojax.train(tiny_config(checkpoint_every=3), data_dir=data_dir, workdir=copy)
     jax.tree.map(np.testing.assert_array_equal, resumed.variables, model.variables)
     assert losses_of(copy) == losses_of(run)
+    assert sorted(path.name for path in copy.glob("checkpoints/*")) == ["2", "3", "6"]
     assert resumed.config == model.config == egojax.load(copy).config
 
 

@@ -74,6 +74,7 @@ class MViT(Encoder):
         correlation: The block after the encoder: one of `CORRELATIONS`.
         drop_path: The last encoder block's rate, rising from 0 in the first.
         correlation_drop_path: The correlation block's rate.
+        motion_filters: Whether half of the patch embedding, if it starts at random, sees only motion.
         axis_name: The device axis over which BatchNorm averages.
         remat: Whether blocks are recomputed in the backward pass.
     """
@@ -88,6 +89,7 @@ class MViT(Encoder):
     correlation: str = "global_local"
     drop_path: float = 0.2
     correlation_drop_path: float = 0.4
+    motion_filters: bool = False
     axis_name: str | None = None
     remat: bool = False
 
@@ -142,7 +144,10 @@ class MViT(Encoder):
         return Encoded(tokens, leading, tuple(skips[:-1]))
 
     def _embed(self, video: Volume, train: bool) -> Tokens:
-        patches = Conv3d(self.width, (3, 7, 7), PATCH_STRIDE, name="patch_embedding")(video)
+        embed = Conv3d(
+            self.width, (3, 7, 7), PATCH_STRIDE, self.motion_filters, name="patch_embedding"
+        )
+        patches = embed(video)
         batch, time, *plane = patches.shape
         in_space = self.param("spatial_position", small_normal, tuple(plane))
         in_time = self.param("temporal_position", small_normal, (time, self.width))
