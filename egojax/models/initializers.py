@@ -49,7 +49,7 @@ def fan_in_uniform(fan_in: int) -> Callable[[Key[Array, ""], Shape], Array]:
 
 
 def half_for_motion(init: Callable[[Key[Array, ""], Shape], Array]) -> Callable[..., Array]:
-    """Makes half of a 3-D kernel's filters blind to whatever stands still, and three times as large.
+    """Makes half of a 3-D kernel's filters blind to what stands still, and three times as large.
 
     Random filters answer mostly to the still scene, and from them motion is learnt very slowly.
     """

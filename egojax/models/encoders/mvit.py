@@ -74,7 +74,7 @@ class MViT(Encoder):
         correlation: The block after the encoder: one of `CORRELATIONS`.
         drop_path: The last encoder block's rate, rising from 0 in the first.
         correlation_drop_path: The correlation block's rate.
-        motion_filters: Whether half of the patch embedding, if it starts at random, sees only motion.
+        motion_filters: Whether half of a random patch embedding starts out seeing only motion.
         axis_name: The device axis over which BatchNorm averages.
         remat: Whether blocks are recomputed in the backward pass.
     """
