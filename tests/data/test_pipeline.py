@@ -1,3 +1,9 @@
+import gc
+import itertools
+import multiprocessing
+from pathlib import Path
+
+import grain
 import numpy as np
 import pytest
 
@@ -28,6 +34,18 @@ def test_a_batch_depends_only_on_the_seed_and_the_step(dataset):
 def test_worker_processes_give_the_same_batches(dataset):
     with prefetched(batches(dataset)[:3], workers=2) as loaded:
         np.testing.assert_equal(list(loaded), [batches(dataset)[step] for step in range(3)])
+
+
+def test_workers_that_are_stopped_early_leave_no_shared_memory():
+    def mapped():
+        return {path.name for path in Path("/dev/shm").glob("psm_*")}
+
+    before, pictures = mapped(), grain.MapDataset.range(99).map(lambda _: np.zeros(2**20))
+    with prefetched(pictures, workers=1) as loaded:
+        assert sum(picture.size for picture in itertools.islice(loaded, 3)) == 3 * 2**20
+        workers = multiprocessing.active_children()
+    gc.collect()
+    assert workers and not any(worker.is_alive() for worker in workers) and mapped() <= before
 
 
 def test_every_clip_comes_once_an_epoch(dataset):
