@@ -1,6 +1,7 @@
 import gc
 import itertools
 import multiprocessing
+import time
 from pathlib import Path
 
 import grain
@@ -45,7 +46,11 @@ def test_workers_that_are_stopped_early_leave_no_shared_memory():
         assert sum(picture.size for picture in itertools.islice(loaded, 3)) == 3 * 2**20
         workers = multiprocessing.active_children()
     gc.collect()
-    assert workers and not any(worker.is_alive() for worker in workers) and mapped() <= before
+    assert workers and not any(worker.is_alive() for worker in workers)
+    new, deadline = mapped() - before, time.monotonic() + 120
+    while new & mapped():  # Another job's segments go when it has read them.
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
 
 
 def test_every_clip_comes_once_an_epoch(dataset):
