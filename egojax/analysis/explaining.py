@@ -153,7 +153,7 @@ class ExplanationStream(GazeStream):
             outputs, maps = explain_batch(model.task, variables, batch, number)
             frames = model.config.preprocessing.frames
             return model.summary(outputs) | {
-                kind: _for_frames(m, frames, kind) for kind, m in maps.items()
+                kind: _for_frames(m, frames) for kind, m in maps.items()
             }
 
         shapes = jax.eval_shape(summarise, model.variables, model.task.abstract_batch())
@@ -188,10 +188,10 @@ class ExplanationStream(GazeStream):
             yield Explanation(gaze, dict(zip(self.counts, parts, strict=True)))
 
 
-def _for_frames(maps: Array, frames: int, kind: str) -> Float[Array, "batch time maps 64 64"]:
-    """Grad-CAM++ has a true zero. The other two vary little, so their range is stretched."""
+def _for_frames(maps: Array, frames: int) -> Float[Array, "batch time maps 64 64"]:
+    """A transformer's maps vary little about a large mean, so their range is stretched."""
     within = (2, 3, 4)
-    maps = maps - (0 if kind == GRAD_CAM else maps.min(within, keepdims=True))
+    maps = maps - maps.min(within, keepdims=True)
     maps = maps / jnp.maximum(maps.max(within, keepdims=True), 1e-30)
     weights = cell_weights(maps.shape[-1], CELLS)
     weights /= weights.sum(1, keepdims=True)
