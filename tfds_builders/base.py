@@ -67,7 +67,7 @@ class ClipBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
         **tfds_options: Any,
     ) -> None:
         _require_array_record(file_format)
-        given = data_dir and buckets.as_path(data_dir)
+        given = None if data_dir is None else buckets.as_path(data_dir)
         super().__init__(
             data_dir=given and buckets.absolute(given), file_format="array_record", **tfds_options
         )

@@ -179,7 +179,11 @@ def read_dataset(folder: Path, info: Any) -> tuple[Index, np.ndarray]:
         index = Index.from_json(read_json(folder / _FORMAT_1_INDEX, FORMAT))
         return index, np.load(io.BytesIO((folder / _FORMAT_1_GAZE).read_bytes()))
     about = read_json(folder / METADATA_FILE, FORMAT)
-    gaze, clips, splits = np.empty(info.splits[FRAMES_SPLIT].num_examples, GAZE_ROW), {}, {}
+    gaze, clips, splits = (
+        np.empty(info.splits[FRAMES_SPLIT].num_examples, GAZE_ROW),
+        {},
+        dict[str, list[str]](),
+    )
     for split, absent in (about.pop("skipped_places") | {UNLISTED_SPLIT: []}).items():
         names = splits[split] = []
         for record in _all_records(info, split):
