@@ -14,7 +14,7 @@ def egojax(*words, program=EGOJAX, **options):
     """Runs the installed command, and returns what it printed and the seconds that it took."""
     start = time.perf_counter()
     command = [program, *map(str, words)]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=3600, **options)
+    result = subprocess.run(command, capture_output=True, text=True, timeout=7200, **options)
     assert result.returncode == 0, result.stderr[-2000:]
     return result.stdout, time.perf_counter() - start
 

@@ -5,8 +5,8 @@ import sys
 import pytest
 
 from egojax import load
-from tests.acceptance.commands import egojax, scores_of
-from tests.acceptance.scenes import share_on_the_attended_plate
+from tests.acceptance.commands import egojax, scores_of, train_and_score
+from tests.acceptance.scenes import prepare_hand_scenes, share_on_the_attended_plate
 from tests.helpers import CHECKOUT
 
 pytestmark = pytest.mark.acceptance
@@ -40,15 +40,20 @@ def test_the_demo_outside_the_checkout(tmp_path, source):
 
 
 def test_bfloat16_reaches_the_demo_scores_of_float32(tmp_path):
-    """Top-1 has a deviation of 0.08 between seeds."""
     scores = {}
     for dtype in ("float32", "bfloat16"):
-        _, seconds = egojax("demo", "--out", tmp_path / dtype, f"--config.dtype={dtype}")
-        gaze, actions = (
-            scores_of(tmp_path / dtype / name / "run", tmp_path / dtype / name / "data")
-            for name in ("glc", "gaze_attention")
-        )
-        scores[dtype] = {"f1": gaze["full"]["f1"], "top1": actions["top1"]}
-        print(f"{dtype}: {scores[dtype]} in {seconds:.0f} s", flush=True)
-    assert scores["bfloat16"]["f1"] >= scores["float32"]["f1"] - 0.05
-    assert scores["bfloat16"]["top1"] >= scores["float32"]["top1"] - 0.16
+        egojax("demo", "--only=glc", "--out", tmp_path / dtype, f"--config.dtype={dtype}")
+        scores[dtype] = scores_of(tmp_path / dtype / "glc/run", tmp_path / dtype / "glc/data")
+        print(dtype, scores[dtype]["full"]["f1"], flush=True)
+    assert scores["bfloat16"]["full"]["f1"] >= scores["float32"]["full"]["f1"] - 0.05
+
+
+def test_bfloat16_reaches_the_top1_of_float32(tmp_path):
+    """The demo's 800 steps would leave too much to the seed."""
+    data = prepare_hand_scenes(tmp_path)
+    runs = {
+        (dtype,): ("demo_gaze_attention", {"steps": 2400, "dtype": dtype}, data)
+        for dtype in ("float32", "bfloat16")
+    }
+    wide, narrow = (scores["top1"] for scores in train_and_score(tmp_path, runs).values())
+    assert narrow >= max(wide - 0.05, 0.9)

@@ -11,6 +11,7 @@ from gcp_storage_emulator.server import create_server
 
 import egojax
 from tests.cluster.conftest import free_port
+from tests.cluster.store import mend_the_emulator
 from tests.formats.test_stored import VALIDATED
 from tests.helpers import (
     CHECKOUT,
@@ -26,7 +27,8 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
-def store(tmp_path):
+def store(tmp_path, monkeypatch):
+    mend_the_emulator(monkeypatch)
     port = free_port()
     server = create_server("127.0.0.1", port, in_memory=True, default_bucket="lab")
     server.start()
