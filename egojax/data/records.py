@@ -222,7 +222,8 @@ def _read_clip(fields: Any, gaze: np.ndarray) -> dict[str, Any]:
     rows["position"] = np.frombuffer(packed("gaze"), np.float32).reshape(-1, 2)
     rows["event"] = np.frombuffer(packed("event"), np.uint8)
     labels = {k: v for k in ("action", "verb") if (v := fields[k].int64_list.value[0]) >= 0}
-    labels |= {"nouns": list(fields["nouns"].int64_list.value)} if "verb" in labels else {}
+    if (nouns := list(fields["nouns"].int64_list.value)) or "verb" in labels:
+        labels["nouns"] = nouns
     return clip | {
         **{name: packed(name).decode(errors="surrogateescape") for name in ("name", "recording")},
         **{"pixel_aspect": np.frombuffer(packed("pixel_aspect")).item(), "labels": labels},

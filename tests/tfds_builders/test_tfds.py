@@ -87,7 +87,9 @@ def test_a_users_own_dataset(tmp_path, monkeypatch):
         egojax.register_dataset("egtea", Egtea)
 
 
-LABELS = st.sampled_from([{}, {"action": 0}, {"action": 1, "verb": 0, "nouns": [1, 0]}])
+LABELS = st.sampled_from(
+    [{}, {"action": 0}, {"action": 0, "nouns": [1]}, {"action": 1, "verb": 0, "nouns": [1, 0]}]
+)
 SPANS = st.tuples(st.integers(0, 9), st.integers(1, 3), st.floats(0.5, 2), LABELS)
 NAMES = st.lists(st.sampled_from(["é0", "é1", "é2", "é3", "skipped"]), max_size=5)
 
