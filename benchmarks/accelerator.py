@@ -1,4 +1,4 @@
-"""Everything to check on a GPU: parity, a bfloat16 training step, TV-L1, then the benchmark.
+"""Everything to check on a GPU: parity, a bfloat16 training step, TV-L1, choices and the benchmark.
 
 Run `python -m benchmarks.accelerator` in the checkout. It needs only JAX, Flax, Optax and
 PyTorch. Its arguments go to `python -m benchmarks`.
@@ -14,6 +14,7 @@ import numpy as np
 
 from benchmarks import encoders, live_step, models, run
 from benchmarks.batches import make_batch, random_variables
+from benchmarks.choices import ALTERNATIVES, time_choices
 from benchmarks.timing import alternate
 from egojax import ops
 from egojax.tasks.build import build
@@ -65,6 +66,10 @@ def check_flow() -> bool:
 def main() -> None:
     passed = [check(name, subject) for name, subject in models.SUBJECTS.items()]
     passed += [check_dinov2(), check_flow()]
+    if models.DEVICE == "cuda":
+        time_choices("glc", models.SUBJECTS["glc"].case.SPEC, 16, list(ALTERNATIVES))
+        attention = [name for name in ALTERNATIVES if name == "default" or "attention" in name]
+        time_choices("vjepa2", encoders.vjepa2_spec(), 2, attention)
     rows = [
         *run.DEVICE_ROWS,
         *(["dinov2", "vjepa2", "live"] if importlib.util.find_spec("transformers") else []),

@@ -1,7 +1,7 @@
 """Depthwise 3 x 3 x 3 convolution with padding 1, and its transpose.
 
-On the CPU three routines serve both operators and both gradients: `_gather` is the convolution,
-`_scatter` is its transpose, and `_correlate` is the gradient for the kernel.
+On CPUs and GPUs three routines serve both operators and both gradients: `_gather` is the
+convolution, `_scatter` is its transpose, and `_correlate` is the gradient for the kernel.
 """
 
 from __future__ import annotations
@@ -105,7 +105,23 @@ def _scatter(coarse: Volume, kernel: Kernel, stride: Triple, grid: tuple[int, ..
     return fine[:, : grid[0], : grid[1], : grid[2]]
 
 
-def _correlate(fine: Volume, coarse: Volume, stride: Triple) -> Kernel:
+def _correlate_at_once(fine: Volume, coarse: Volume, stride: Triple) -> Kernel:
+    """One reduction, into which XLA fuses the windows. It would store a stack of 27 slices."""
+    windows = jnp.pad(fine, _HALO)
+    for axis in (3, 2, 1):
+        # Three copies of a row, read as rows that are one longer, each start one cell later.
+        before, (size, *after) = windows.shape[:axis], windows.shape[axis:]
+        copies = jnp.broadcast_to(jnp.expand_dims(windows, axis), (*before, 3, size, *after))
+        edges = [(0, 3 * (a == axis)) for a in range(windows.ndim)]
+        skewed = jnp.pad(copies.reshape(*before, -1, *after), edges).reshape(*before, 3, -1, *after)
+        windows = lax.slice_in_dim(skewed, 0, size - 2, stride[axis - 1], axis + 1)
+    # With the taps in any other place, the compiler stores a transposed copy of the products.
+    windows = windows.transpose(0, 2, 4, 6, 1, 3, 5, 7).astype(jnp.float32)
+    products = (windows * coarse[..., None, None, None, :]).reshape(-1, 27 * fine.shape[-1])
+    return products.sum(0).reshape(3, 3, 3, -1).astype(coarse.dtype)
+
+
+def _correlate_by_row(fine: Volume, coarse: Volume, stride: Triple) -> Kernel:
     """Accumulates row by row, which stays in cache; 27 whole reductions would not."""
     padded = jnp.pad(fine, _HALO)
     batch, time, height, width, channels = coarse.shape
@@ -126,26 +142,29 @@ def _correlate(fine: Volume, coarse: Volume, stride: Triple) -> Kernel:
     return jnp.stack([total.sum(2) for total in sums], 2).astype(coarse.dtype)
 
 
-def _cpu_backward(stride: Triple, inputs: tuple[Volume, Kernel], dy: Volume) -> tuple[Array, Array]:
+_correlate = Operator(_correlate_at_once, _correlate_by_row)
+
+
+def _backward(stride: Triple, inputs: tuple[Volume, Kernel], dy: Volume) -> tuple[Array, Array]:
     x, kernel = inputs
-    return _scatter(dy, kernel, stride, x.shape[1:4]), _correlate(x, dy, stride)
+    return _scatter(dy, kernel, stride, x.shape[1:4]), _correlate(x, dy, stride=stride)
 
 
-def _cpu_transpose(x: Volume, kernel: Kernel, stride: Triple) -> Volume:
+def _transpose(x: Volume, kernel: Kernel, stride: Triple) -> Volume:
     return _scatter(x, kernel, stride, tuple(np.multiply(x.shape[1:4], stride).tolist()))
 
 
-def _cpu_transpose_backward(
+def _transpose_backward(
     stride: Triple, inputs: tuple[Volume, Kernel], dy: Volume
 ) -> tuple[Array, Array]:
     x, kernel = inputs
-    return _gather(dy, kernel, stride), _correlate(dy, x, stride)
+    return _gather(dy, kernel, stride), _correlate(dy, x, stride=stride)
 
 
-depthwise_conv3d = Operator(_plain, with_rule(_gather, _cpu_backward, arrays=2))
+_shifted = with_rule(_gather, _backward, arrays=2)
+depthwise_conv3d = Operator(_plain, _shifted, _shifted)
 """`(x, kernel, stride=)`: each side shrinks to ceil(side / stride)."""
 
-depthwise_conv3d_transpose = Operator(
-    _plain_transpose, with_rule(_cpu_transpose, _cpu_transpose_backward, arrays=2)
-)
+_by_phase = with_rule(_transpose, _transpose_backward, arrays=2)
+depthwise_conv3d_transpose = Operator(_plain_transpose, _by_phase, _by_phase)
 """`(x, kernel, stride=)`: each side grows to side * stride."""

@@ -1,4 +1,4 @@
-"""Chooses between an operator's plain form and its CPU form, and how the CPU compiles them."""
+"""Chooses between an operator's forms for each platform, and how the CPU compiles them."""
 
 from __future__ import annotations
 
@@ -15,11 +15,12 @@ import jax
 
 _ONLY_PLAIN = contextvars.ContextVar("only_plain", default=False)
 _WITH_RULES = contextvars.ContextVar("with_rules", default=False)
+_ON_CUDA = contextvars.ContextVar[tuple[Any, ...]]("on_cuda", default=())
 
 
 @contextlib.contextmanager
-def _switched_on(switch: contextvars.ContextVar[bool]) -> Iterator[None]:
-    token = switch.set(True)
+def _switched_on(switch: contextvars.ContextVar[Any], value: Any = True) -> Iterator[None]:
+    token = switch.set(value)
     try:
         yield
     finally:
@@ -34,6 +35,11 @@ def plain_operators() -> Any:
 def backward_rules() -> Any:
     """What is traced meanwhile has a faster `jax.grad`, and no `jax.jvp`. Training uses it."""
     return _switched_on(_WITH_RULES)
+
+
+def on_cuda(forms: dict[Operator, Callable[..., Any]]) -> Any:
+    """What is traced meanwhile gives CUDA these forms of these operators, to time them."""
+    return _switched_on(_ON_CUDA, tuple(forms.items()))
 
 
 def with_rule(
@@ -58,29 +64,32 @@ def with_rule(
 class Operator:
     """Takes arrays by position and hashable settings by keyword.
 
-    GPUs and TPUs get `plain`. XLA's CPU backend runs several video operators up to a hundred
-    times slower than an equivalent rewrite, so it gets `cpu`.
+    XLA's CPU backend runs several video operators up to a hundred times slower than an equivalent
+    rewrite, so it gets `cpu`. TPUs get `plain`, as do GPUs where there is no `cuda`.
     """
 
     plain: Callable[..., Any]
     cpu: Callable[..., Any]
+    cuda: Callable[..., Any] | None = None
 
     def __call__(self, *arrays: Any, **settings: Any) -> Any:
         if _ONLY_PLAIN.get():
             return self.plain(*arrays, **settings)
-        return _dispatch(self, tuple(settings.items()), _WITH_RULES.get(), *arrays)
+        cuda = dict(_ON_CUDA.get()).get(self, self.cuda or self.plain)
+        forms = self.cpu, cuda, self.plain
+        return _dispatch(forms, tuple(settings.items()), _WITH_RULES.get(), *arrays)
 
 
 # Jitted so that the blocks of a stage, which have equal shapes, are traced once.
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))
 def _dispatch(
-    operator: Operator, settings: tuple[Any, ...], _with_rules: bool, *arrays: Any
+    forms: tuple[Any, ...], settings: tuple[Any, ...], _with_rules: bool, *arrays: Any
 ) -> Any:
-    return jax.lax.platform_dependent(
-        *arrays,
-        cpu=functools.partial(operator.cpu, **dict(settings)),
-        default=functools.partial(operator.plain, **dict(settings)),
-    )
+    # JAX traces a form that two platforms share only once, if it is the same object.
+    bound = {form: functools.partial(form, **dict(settings)) for form in forms}
+    cpu, cuda, plain = (bound[form] for form in forms)
+    own = {"cpu": cpu} if cuda is plain else {"cpu": cpu, "cuda": cuda}
+    return jax.lax.platform_dependent(*arrays, default=plain, **own)
 
 
 def outermost_jit(

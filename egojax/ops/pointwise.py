@@ -79,6 +79,22 @@ def _layer_norm_backward(
     return dx.astype(x.dtype).reshape(shape), along.sum(0), dy.sum(0)
 
 
-_cpu_layer_norm = with_rule(_plain_layer_norm, _layer_norm_backward, _layer_norm_forward, arrays=3)
-layer_norm = Operator(_plain_layer_norm, _cpu_layer_norm)
+def _cuda_layer_norm_backward(
+    epsilon: float, saved: tuple[Array, ...], dy: Rows
+) -> tuple[Rows, Channels, Channels]:
+    """Sums along rows and along columns are two kernels. Each should read the narrow arrays."""
+    x, scale, mean, inverse_deviation = saved
+    unit, scaled = (x - mean) * inverse_deviation, dy * scale
+    dx = scaled - scaled.mean(-1, keepdims=True) - unit * (scaled * unit).mean(-1, keepdims=True)
+    dx = (inverse_deviation * dx).astype(x.dtype)
+    x, dy = lax.optimization_barrier((x, dy))  # Or they would share a float32 copy.
+    wide, tokens = at_least_float32(dy), tuple(range(x.ndim - 1))
+    return dx, (wide * (x - mean) * inverse_deviation).sum(tokens), wide.sum(tokens)
+
+
+layer_norm = Operator(
+    _plain_layer_norm,
+    cpu=with_rule(_plain_layer_norm, _layer_norm_backward, _layer_norm_forward, arrays=3),
+    cuda=with_rule(_plain_layer_norm, _cuda_layer_norm_backward, _layer_norm_forward, arrays=3),
+)
 """`(x, scale, bias, epsilon=)`: over the last axis, with statistics in at least float32."""

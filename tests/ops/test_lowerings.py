@@ -1,4 +1,4 @@
-"""Each CPU lowering against the plain operator that accelerators get, gradients included."""
+"""Each CPU and GPU lowering against the plain operator, gradients included."""
 
 import functools
 
@@ -90,6 +90,23 @@ def test_cpu_lowering_equals_the_plain_one(operator, shapes, settings):
         np.testing.assert_allclose(ours, expected, atol=1e-5 * np.abs(expected).max(), rtol=0)
 
 
+@pytest.mark.parametrize(
+    ("operator", "shapes", "settings"),
+    [
+        *(case for case in CASES if case[0].cuda),
+        (ops.attention, [(1, 2, 9, 4), (1, 2, 13, 4), (1, 2, 13, 4)], {"bias": None}),
+        (ops.attention, [(1, 2, 8, 4)] * 3, {"bias": None}),
+    ],
+)
+def test_gpu_lowering_equals_the_plain_one(operator, shapes, settings):
+    arrays = [normal(shape, seed) for seed, shape in enumerate(shapes)]
+    with ops.plain_operators():  # A GPU gets the plain form of any operator inside it.
+        tuned = value_and_gradients(functools.partial(operator.cuda, **settings), arrays)
+    plain = value_and_gradients(functools.partial(operator.plain, **settings), arrays)
+    for ours, expected in zip(tuned, plain, strict=True):
+        np.testing.assert_allclose(ours, expected, atol=1e-5 * np.abs(expected).max(), rtol=0)
+
+
 @pytest.mark.parametrize("time", [1, 5, 9])
 def test_winograd_in_slabs_is_exact_in_float64(time, monkeypatch):
     monkeypatch.setattr(winograd, "_SLAB_NUMBERS", 1)
@@ -114,6 +131,13 @@ def test_max_pool_gives_a_tie_to_the_first_cell(settings):
     _, tuned = value_and_gradients(functools.partial(ops.max_pool, **settings), coarse)
     _, plain = value_and_gradients(functools.partial(ops.max_pool.plain, **settings), coarse)
     np.testing.assert_allclose(tuned, plain, atol=1e-6)
+
+
+def test_the_rule_for_attention_weights_equals_autodiff():
+    arrays = [normal(shape, i) for i, shape in enumerate([(2, 3, 9, 4), (2, 3, 5, 4), (9, 5)])]
+    forms = ops.narrow_attention_weights, ops.attention_weights
+    for ours, expected in zip(*(value_and_gradients(f, arrays) for f in forms), strict=True):
+        np.testing.assert_allclose(ours, expected, atol=1e-5 * np.abs(expected).max(), rtol=0)
 
 
 def test_attention_over_many_tokens_goes_head_by_head():

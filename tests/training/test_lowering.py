@@ -3,7 +3,7 @@
 import jax
 import pytest
 
-from benchmarks.memory import abstract_step
+from benchmarks.gpu_program import abstract_step
 from egojax.ops import either
 from egojax.tasks.build import DTYPES, build
 from egojax.training.config import bundled_configs, load_config
@@ -22,7 +22,7 @@ CASES = [
 def test_training_and_inference_lower_for_tpu_and_cuda(name, dtype, monkeypatch):
     monkeypatch.setattr("egojax.training.step.either", lambda _, *rest: either("gpu", *rest))
     config = load_config(name)
-    step, state, batch = abstract_step(name, dtype, 4, config.remat, devices=2)
+    step, state, batch = abstract_step(name, dtype, 4, config.remat, jax.devices()[:2])
     task = build(model_spec(config), dtype)
     inference = task.predict, state.variables, task.abstract_batch()
     for function, arguments, clips in ((step, state, batch), inference):

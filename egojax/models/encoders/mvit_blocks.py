@@ -94,7 +94,7 @@ class Attention(nn.Module):
         offset = self.param("bias", nn.initializers.zeros, (channels,)).astype(value.dtype)
         if keys < min(depth, queries):
             # The decoder has thousands of queries and few keys, so mapping the values is cheaper.
-            mixed = ops.attention_weights(query, key, bias).astype(value.dtype)
+            mixed = ops.narrow_attention_weights(query, key, bias)
             kernel = (value @ kernel.reshape(heads, depth, channels)).reshape(batch, -1, channels)
         else:
             mixed = ops.attention(query, key, value, bias)
