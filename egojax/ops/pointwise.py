@@ -1,7 +1,7 @@
 """Operators on one token at a time.
 
-Their CPU forms keep only the input for the backward pass. Autodiff keeps several arrays of that
-size, and the CPU is short of memory bandwidth.
+Their rules keep only the input for the backward pass. Autodiff keeps several arrays of that size,
+and memory bandwidth is what is short.
 """
 
 from __future__ import annotations
