@@ -16,6 +16,7 @@ from jax import lax
 
 from egojax.ops.convolution import CHANNELS_LAST
 from egojax.ops.lowering import Operator, with_rule
+from egojax.ops.pointwise import at_least_float32
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float
@@ -73,7 +74,7 @@ def _plain_transpose(x: Volume, kernel: Kernel, stride: Triple) -> Volume:
 
 def _gather(fine: Volume, kernel: Kernel, stride: Triple) -> Volume:
     """27 shifted multiply-adds, which XLA fuses into one pass."""
-    padded, weights = jnp.pad(fine, _HALO), kernel.astype(jnp.float32)
+    padded, weights = jnp.pad(fine, _HALO), at_least_float32(kernel)
     batch, *grid, channels = fine.shape
     terms = []
     for tap in itertools.product(range(3), repeat=3):
@@ -92,7 +93,7 @@ def _scatter(coarse: Volume, kernel: Kernel, stride: Triple, grid: tuple[int, ..
     batch, time, height, width, channels = coarse.shape
     padded = jnp.pad(coarse, _HALO)
     margin = [(step, 2 * step) for step in stride]
-    weights = jnp.pad(kernel.astype(jnp.float32), [*margin, (0, 0)])
+    weights = jnp.pad(at_least_float32(kernel), [*margin, (0, 0)])
     terms = []
     for offsets in itertools.product(*[(-1, 0, 1) if step == 1 else (0, 1) for step in stride]):
         t, h, w = (1 + offset for offset in offsets)
@@ -116,7 +117,7 @@ def _correlate_at_once(fine: Volume, coarse: Volume, stride: Triple) -> Kernel:
         skewed = jnp.pad(copies.reshape(*before, -1, *after), edges).reshape(*before, 3, -1, *after)
         windows = lax.slice_in_dim(skewed, 0, size - 2, stride[axis - 1], axis + 1)
     # With the taps in any other place, the compiler stores a transposed copy of the products.
-    windows = windows.transpose(0, 2, 4, 6, 1, 3, 5, 7).astype(jnp.float32)
+    windows = at_least_float32(windows.transpose(0, 2, 4, 6, 1, 3, 5, 7))
     products = (windows * coarse[..., None, None, None, :]).reshape(-1, 27 * fine.shape[-1])
     return products.sum(0).reshape(3, 3, 3, -1).astype(coarse.dtype)
 
@@ -131,13 +132,13 @@ def _correlate_by_row(fine: Volume, coarse: Volume, stride: Triple) -> Kernel:
         b, t, h = lax.div(row, time * height), lax.rem(lax.div(row, height), time), row % height
         corner = (b, t * stride[0], h * stride[1], 0, 0)
         window = take(padded, corner, (1, 3, 3, *padded.shape[3:]))[0]
-        cells = take(coarse, (b, t, h, 0, 0), (1, 1, 1, width, channels))[0].astype(jnp.float32)
+        cells = at_least_float32(take(coarse, (b, t, h, 0, 0), (1, 1, 1, width, channels))[0])
         return [
             total + window[:, :, tap : tap + fine.shape[3] : stride[2]] * cells
             for tap, total in enumerate(sums)
         ]
 
-    zeros = [jnp.zeros((3, 3, width, channels), jnp.float32)] * 3
+    zeros = [at_least_float32(jnp.zeros((3, 3, width, channels), coarse.dtype))] * 3
     sums = lax.fori_loop(0, batch * time * height, add_row, zeros)
     return jnp.stack([total.sum(2) for total in sums], 2).astype(coarse.dtype)
 

@@ -31,7 +31,8 @@ def stepper(model, devices, dtype="float32", remat=False, accumulation=1, frozen
     step = make_train_step(task, RECORDER, devices, accumulation, frozen)
 
     def run(number=0, batch=BATCH):
-        variables = jax.tree.map(np.array, model.variables)
+        wide = np.float64 if dtype == "float64" else np.float32
+        variables = jax.tree.map(lambda leaf: np.array(leaf, wide), model.variables)
         before = replicate(
             State(np.int32(0), np.int32(number), variables, RECORDER.init(variables["params"])),
             devices,
@@ -49,17 +50,21 @@ def on_one_device(model):
     return stepper(model, 1)
 
 
-def test_four_devices_equal_one_with_drop_path_on(model, on_one_device):
-    loss, gradient, statistics = on_one_device()
-    spread_loss, spread_gradient, spread_statistics = stepper(model, 4)()
+def test_four_devices_equal_one_with_drop_path_on(model, monkeypatch):
+    """The classifier's gradient is a sum that cancels, and in float32 its error varies by CPU."""
+    monkeypatch.setattr("egojax.tasks.build.DTYPES", ["float64"])
+    with jax.enable_x64():
+        on_one_device = stepper(model, 1, "float64")
+        loss, gradient, statistics = on_one_device()
+        other_draw = on_one_device(number=1)[1]
+        spread_loss, spread_gradient, spread_statistics = stepper(model, 4, "float64")()
     assert spread_loss == pytest.approx(loss, rel=1e-5)
     np.testing.assert_allclose(
-        spread_gradient, gradient, atol=1e-5 * np.abs(gradient).max(), rtol=0
+        spread_gradient, gradient, atol=1e-12 * np.abs(gradient).max(), rtol=0
     )
     jax.tree.map(
         lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), statistics, spread_statistics
     )
-    other_draw = on_one_device(number=1)[1]
     assert np.abs(other_draw - gradient).max() > 1e-3 * np.abs(gradient).max()
 
 
@@ -153,7 +158,7 @@ def test_bfloat16_follows_float32(model, on_one_device):
     assert rough @ gradient / np.linalg.norm(rough) / np.linalg.norm(gradient) > 0.99
 
 
-def test_the_step_lowers_for_accelerators_with_plain_operators(model):
+def test_the_step_lowers_for_accelerators_with_their_own_operators(model):
     step = make_train_step(build(model.config, "bfloat16", DEVICE_AXIS), RECORDER)
     variables = jax.device_get(model.variables)
     state = State(
@@ -161,7 +166,8 @@ def test_the_step_lowers_for_accelerators_with_plain_operators(model):
     )
     for platform in ("tpu", "cuda"):
         program = jax.export.export(jax.jit(step), platforms=[platform])(state, BATCH).mlir_module()
-        assert "feature_group_count = 8" in program and "select_and_scatter" in program
+        assert ("feature_group_count = 8" in program) == (platform == "tpu")
+        assert "select_and_scatter" in program
 
 
 def test_the_schedule_and_decay_are_the_papers():
