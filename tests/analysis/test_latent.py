@@ -25,7 +25,7 @@ def test_the_gradient_on_a_model_equals_one_worked_out_in_numpy(action_model, da
     # The cache keeps float16, and nearly equal values can round apart, so the bounds are rounded.
     least, most = (np.float16(outputs["features"] + error) for error in (-1e-5, 1e-5))
     stored = cached["features"][[0, 6]]
-    np.testing.assert_array_equal(stored, stored.clip(least, most))
+    assert ((least <= stored) & (stored <= most)).all()
     head = jax.tree.map(lambda x: np.asarray(x, float), action_model.variables["params"]["head"])
     z = np.eye(4)[np.moveaxis(np.indices((4, 4)), 0, -1)].reshape(4, 4, 8)
     weights = 1 + 1 / (1 + np.exp(-z @ head["attention"]["kernel"] - head["attention"]["bias"]))
